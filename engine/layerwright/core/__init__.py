@@ -1,0 +1,1 @@
+"""Shapes, properties, settings, errors and files: what every other part builds on."""
