@@ -1,0 +1,138 @@
+"""What each column holds and what it is for: first guesses, and summaries to check them by."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from layerwright.core.properties import Record, prop
+from layerwright.data.cells import loose_name
+from layerwright.data.dates import looks_like_date
+from layerwright.data.options import shown
+from layerwright.data.table import Table, Values
+
+Kind = Literal["number", "category", "date"]
+Role = Literal["input", "target", "ignore"]
+
+_TARGET_NAMES = ("target", "label", "class", "outcome", "response", "y")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid)|index|row|rownames|no\.?|#|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]"
+)
+_HISTOGRAM_BINS = 12
+_SUMMARY_ROWS = 100_000
+
+
+class Column(Record):
+    """The decisions about one column."""
+
+    name: str = prop("", "The column's name in the table.")
+    kind: Kind = prop("number", "How its cells are read.")
+    role: Role = prop("input", "Whether the network reads it, learns to predict it, or never sees it.")
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """`text` is one line, such as '3.2 to 9.1, median 5'. `bars` is a histogram, or the commonest categories' counts.
+
+    `question` is set where the column is ambiguous; it names the reading option that must be set before training.
+    """
+
+    missing: int
+    text: str
+    bars: tuple[int, ...]
+    bar_labels: tuple[str, ...]
+    notes: tuple[str, ...]
+    question: str | None = None
+
+
+def guess_columns(table: Table) -> tuple[Column, ...]:
+    """Every column with its likely kind, as an input unless it is of no use. None is a target yet."""
+    kinds = {name: _guess_kind(table, name) for name in table.names}
+    return tuple(
+        Column(name=name, kind=kind, role="ignore" if why_useless(table, name, kind) else "input")
+        for name, kind in kinds.items()
+    )
+
+
+def guess_target(columns: Sequence[Column]) -> str:
+    """A column with a name such as `target` or `class`, or else the last one that could be predicted."""
+    usable = [column.name for column in columns if column.role != "ignore" and column.kind != "date"]
+    named = {loose_name(name): name for name in usable}
+    if {"x", "y"} < named.keys():
+        del named["y"]  # A coordinate.
+    return next((named[name] for name in _TARGET_NAMES if name in named), (usable or [columns[-1].name])[-1])
+
+
+def read_values(table: Table, name: str, kind: Kind, usual_style: str | None = None) -> Values:
+    return (table.dates if kind == "date" else table.numbers)(name, usual_style)
+
+
+def why_useless(table: Table, name: str, kind: Kind) -> str | None:
+    """Why a column is no input unless the user makes it one."""
+    sample = table.sample(name)
+    distinct = len(set(sample))
+    if not sample and len(table.categories(name).levels) == 1:
+        return f"{shown(name)} has no values."
+    if len(sample) < 10 or distinct < 0.9 * len(sample):
+        return None
+    if kind == "category" and len(table.categories(name).levels) > table.row_count / 2:
+        return f"{shown(name)} looks like an identifier or free text: most of its cells differ."
+    if kind == "number" and distinct == len(sample) and all(cell.isdigit() for cell in sample):
+        counts_rows = name == "column_1" and bool((np.diff(table.numbers(name).values) == 1).all())
+        if (
+            _IDENTIFIER_NAME.fullmatch(name)
+            or (name == "column_1" and table.options.header_row)
+            or (counts_rows and len(table.names) > 2)
+        ):
+            return f"{shown(name)} looks like a row number or an identifier."
+    return None
+
+
+def summarise(table: Table, column: Column) -> ColumnSummary:
+    """Reads the whole column, once for each kind."""
+    useless = why_useless(table, column.name, column.kind)
+    notes = (useless,) if useless else ()
+    if column.kind == "category":
+        categories = table.categories(column.name)
+        counts = dict(zip(categories.levels, np.bincount(categories.codes).tolist(), strict=True))
+        missing = counts.pop("", 0)
+        commonest = sorted(counts, key=lambda level: -counts[level])[:_HISTOGRAM_BINS]
+        text = (
+            f"{len(counts):,} distinct: {', '.join(level[:30] for level in commonest[:4])}{', ...' * (len(counts) > 4)}"
+        )
+        return ColumnSummary(missing, text, tuple(counts[level] for level in commonest), tuple(commonest), notes)
+
+    def spell(value: float) -> str:
+        return str(np.datetime64(int(value // 1), "D")) if column.kind == "date" else f"{value:.6g}"
+
+    read = read_values(table, column.name, column.kind)
+    missing = int(np.isnan(read.values).sum())
+    if missing == table.row_count:
+        return ColumnSummary(missing, "no values", (), (), notes + read.notes, read.question)
+    present = read.values[~np.isnan(read.values)] if missing else read.values
+    low, high = float(present.min()), float(present.max())
+    some = present[:: -(-present.size // _SUMMARY_ROWS)]
+    shares = (some / 2 - low / 2) / (high / 2 - low / 2 or 1)
+    bars = np.histogram(shares, _HISTOGRAM_BINS, (0, 1))[0] * present.size // some.size
+    edges = (spell(low + (high / _HISTOGRAM_BINS - low / _HISTOGRAM_BINS) * bar) for bar in range(_HISTOGRAM_BINS))
+    text = f"{spell(low)} to {spell(high)}, median {spell(np.median(some))}"
+    return ColumnSummary(missing, text, tuple(bars.tolist()), tuple(edges), notes + read.notes, read.question)
+
+
+def _guess_kind(table: Table, name: str) -> Kind:
+    sample = table.sample(name)
+    if not sample:
+        return "category"
+    if sum(map(looks_like_date, sample)) >= 0.8 * len(sample):
+        dates = table.dates(name)
+        if dates.question or dates.unreadable < 0.2 * np.isfinite(dates.values).sum():
+            return "date"
+    if all(cell.isdigit() for cell in sample) and any(cell[0] == "0" != cell for cell in sample):
+        return "category"
+    numbers = table.sample_numbers(name)[0]
+    strays = len(sample) - len(numbers)
+    # Among a few distinct numbers, a recurring word such as 4+ is a category like the rest.
+    allowed = 0.4 * len(sample) if len(set(numbers)) > 10 else max(len(numbers) >= 3, 0.005 * len(sample))
+    return "number" if strays <= allowed else "category"

@@ -1,0 +1,139 @@
+"""Text files with a separator between cells."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from layerwright.core.errors import DataError
+from layerwright.data.layout import HEAD_ROWS, Layout, Row, find_layout, head_size
+from layerwright.data.options import MAX_LINE_BYTES, SEPARATORS, ReadOptions, counted, option
+from layerwright.data.store import CellStore, scratch_file
+
+# What spreadsheets and editors save. Left to itself the detector also offers rare DOS and Mac code pages.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "gb18030", "cp949", "big5"]
+_ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+def load_delimited(
+    store: CellStore, path: Path, options: ReadOptions, expected: Collection[str]
+) -> tuple[Layout, ReadOptions, list[str]]:
+    """Fills the store. Returns the layout, the options with what was decided, and notes."""
+    import duckdb
+
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    text, encoding = _decode(path, options.encoding)
+    name = options.separator or _find_separator(text)
+    separator = SEPARATORS[name]
+    head = list(islice(_records(path, text, separator), head_size(options)))
+    layout = find_layout(str(path), [row for _, _, row in head], options, expected)
+    notes = [] if encoding == "utf-8" or options.encoding else [f"Read as {encoding}; see {option('encoding')}."]
+    first_line = head[layout.start][0] if layout.start < len(head) else head[-1][1] + 1
+
+    # DuckDB reads regular files at full speed. Ragged ones, and any doubt about quotes, go row by row.
+    regular = name != "space" and all(len(row) in (0, layout.width) for _, _, row in head[layout.start :])
+    if regular and f'{separator} "' not in text[:1_000_000]:
+        with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException), scratch_file() as copy:
+            if encoding == "utf-8" and (layout.header_row, first_line) == (1, 2):
+                store.load_delimited(path, separator, layout.width, has_header=True)
+            else:
+                skipped = sum(map(len, islice(_lines(text), first_line - 1)))
+                copy.write_text(text[skipped:], encoding="utf-8", newline="")
+                store.load_delimited(copy, separator, layout.width)
+    if not store.width:
+        records = islice(_records(path, text, separator), layout.start, None)
+        store.load_rows(_even_rows(path, records, layout, notes), layout.width)
+    return layout, options.replace(encoding=encoding, separator=name), notes
+
+
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    from charset_normalizer import from_bytes
+
+    content = path.read_bytes()
+    advice = f"Save it as UTF-8 CSV, or name its encoding with {option('encoding')}."
+    if encoding is None:
+        match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        if match is None:
+            raise DataError(f"{path} isn't a table in text, a workbook or Parquet. {advice}")
+        encoding = "utf-8" if match.encoding == "ascii" else match.encoding
+    try:
+        return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
+    except UnicodeError as error:
+        raise DataError(f"{path} isn't text in {encoding}: {error}. {advice}") from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def _find_separator(text: str) -> str:
+    """The separator that splits the most lines into the same number of cells."""
+    lines = [line[:100_000] for line in islice(_lines(text[:4_000_000]), HEAD_ROWS) if line.strip()]
+    scores = {}
+    for name in ("tab", "semicolon", "pipe", "comma"):
+        widths = Counter(map(len, csv.reader(lines, delimiter=SEPARATORS[name], skipinitialspace=True)))
+        unsplit = widths.pop(1, 0)
+        if widths and (widths.total() >= unsplit or max(widths.values()) > 1 + unsplit // 10):
+            scores[name] = max(widths.values())
+    return max(scores, key=scores.__getitem__, default="comma")
+
+
+def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row, with the numbers of its first and last line."""
+    ended = False
+
+    def lines() -> Iterator[str]:
+        nonlocal ended
+        for number, line in enumerate(_lines(text), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise DataError(f"Line {number} of {path} is above the limit of {MAX_LINE_BYTES:,} characters.")
+            yield line
+        ended = True
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
+    first = 1
+    with suppress(csv.Error):
+        for row in reader:
+            if ended:
+                break
+            yield first, reader.line_num, row
+            first = reader.line_num + 1
+        else:
+            return
+    raise _open_quote(path, first)
+
+
+def _open_quote(path: Path, line: int) -> DataError:
+    return DataError(f"Line {line} of {path} opens a quotation mark that doesn't close. Close it, or remove it.")
+
+
+def _even_rows(
+    path: Path, records: Iterator[tuple[int, int, list[str]]], layout: Layout, notes: list[str]
+) -> Iterator[Row]:
+    """Rows of the table's width. Short ones are padded and noted; long ones are refused."""
+    width = layout.width
+    named = len(layout.header or ())
+    while layout.header and named and not layout.header[named - 1].strip():
+        named -= 1
+    named = named or width
+    short = []
+    for first, last, row in records:
+        if len(row) > width and any(cell.strip() for cell in row[named:]):
+            raise DataError(
+                f"Line {first} of {path} has {len(row)} cells, but the table has {counted(width, 'column')}. Put quotation"
+                f" marks round any cell that holds the separator, or see {option('separator')} and {option('header_row')}."
+            )
+        if len(row) < named and last > first:
+            raise _open_quote(path, first)
+        if 1 < len(row) < named:
+            short.append(first)
+        yield list(islice(chain(row, [""] * width), width)) if len(row) != width else row
+    if short:
+        notes.append(
+            f"Too few cells on {counted(len(short), 'line')}, first on line {short[0]}; the rest count as missing."
+        )

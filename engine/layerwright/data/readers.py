@@ -1,0 +1,196 @@
+"""Opening a table from any kind of file or data frame."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from layerwright.core.errors import DataError, unknown_name
+from layerwright.data.delimited import load_delimited
+from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer
+from layerwright.data.options import ReadOptions, check_width, counted, option, shown
+from layerwright.data.store import CellStore, scratch_file
+from layerwright.data.table import Table
+
+TableSource = Any
+"""A path, a pandas or Polars frame, a mapping from column names to values, or a Table."""
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".parquet", ".pq", *WORKBOOK_SUFFIXES)
+
+MAX_SHEET_CELLS = 200_000_000
+
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MAX_FOOTER_ROWS = 10
+
+
+def read_table(source: TableSource, options: ReadOptions | None = None, expected: Collection[str] = ()) -> Table:
+    """Reads a table, or raises a DataError. `expected` names columns that it should have, to help find its header."""
+    if isinstance(source, Table):
+        return source
+    options = options or ReadOptions()
+    is_file = isinstance(source, str | os.PathLike)
+    name = str(source) if is_file else "the data frame"
+    with _reading(name):
+        table = _read_file(Path(source), options, expected) if is_file else _read_frame(source, name, options)
+    if not table.row_count:
+        raise DataError(f"{name} has no rows of data.")
+    return table
+
+
+def sheet_names(path: str | os.PathLike[str]) -> tuple[str, ...]:
+    """The sheets of a workbook; none for any other file."""
+    with _reading(str(path)):
+        return tuple(_open_workbook(Path(path)).sheet_names) if _signature(Path(path)) in _WORKBOOK_SIGNATURES else ()
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    import duckdb
+    from python_calamine import CalamineError
+
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Can't read {name}: {error.strerror or error}.") from error
+    except (MemoryError, duckdb.OutOfMemoryException):
+        raise DataError(f"{name} doesn't fit in memory. Use fewer rows or columns.") from None
+    except (duckdb.Error, CalamineError) as error:
+        raise DataError(f"Can't read {name} as a table: {str(error).splitlines()[0]}") from None
+
+
+def _signature(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def _read_file(path: Path, options: ReadOptions, expected: Collection[str]) -> Table:
+    if path.is_dir():
+        raise DataError(f"{path} is a folder. This version reads tables: CSV, TSV, workbooks and Parquet.")
+    store, signature = CellStore(), _signature(path)
+    is_workbook = signature in _WORKBOOK_SIGNATURES
+    if options.sheet is not None and not is_workbook:
+        raise DataError(f"{path} isn't a workbook, so it has no sheet {options.sheet!r}.")
+    if signature == b"PAR1":
+        return _typed_table(str(path), store, store.load_parquet(path, str(path)), options)
+    layout, decided, notes = (_load_sheet if is_workbook else load_delimited)(store, path, options, expected)
+    header = layout.header or [""] * layout.width
+    names, renamed = column_names(header)
+    notes += [*layout.notes, *renamed]
+    if empty := store.delete_rows_like([""] * layout.width):
+        notes.append(f"Skipped {counted(empty, 'empty row')}.")
+    if layout.header and layout.width > 1 and (repeats := store.delete_rows_like(header)):
+        notes.append(f"Skipped {counted(repeats, 'repeat')} of the header.")
+    footer_rows = _remove_footer(store, options.footer_rows, notes)
+    columns = {
+        name: index
+        for index, name in enumerate(names)
+        if header[index].strip() or store.rows([index], f"WHERE trim({store.text(index)}) <> '' LIMIT 1")
+    }
+    decided = decided.replace(header_row=layout.header_row, units_rows=layout.units_rows, footer_rows=footer_rows)
+    return Table(str(path), store, columns, decided, notes, typed=is_workbook)
+
+
+def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int:
+    tail = store.rows(range(store.width), f"OFFSET {max(0, store.count() - HEAD_ROWS - (count or 0))}")
+    if count is None:
+        count = 0
+        while count < min(_MAX_FOOTER_ROWS, len(tail)) and is_footer(tail[-count - 1], tail[: -count - 1]):
+            count += 1
+    if count and tail:
+        store.delete_last(count)
+        first = shown(", ".join(cell for cell in tail[-count:][0] if cell))
+        notes.append(
+            f"Skipped {counted(count, 'row')} of totals or remarks, from {first}; see {option('footer_rows')}."
+        )
+    return count
+
+
+def _open_workbook(path: Path) -> Any:
+    from python_calamine import CalamineWorkbook
+
+    with path.open("rb") as file:
+        return CalamineWorkbook.from_filelike(file)
+
+
+def _load_sheet(
+    store: CellStore, path: Path, options: ReadOptions, expected: Collection[str]
+) -> tuple[Layout, ReadOptions, list[str]]:
+    workbook = _open_workbook(path)
+    names, notes = list(workbook.sheet_names), []
+    if options.sheet is None:
+        name = _choose_sheet(path, workbook)
+        if len(names) > 1:
+            notes.append(f"Read the sheet {name!r}, the only one with a table; see {option('sheet')}.")
+    else:
+        spellings = {str(number): name for number, name in enumerate(names, 1)} | {n.casefold(): n for n in names}
+        if (name := spellings.get(options.sheet.casefold(), "")) == "":
+            raise DataError(f"{path}: {unknown_name('sheet', options.sheet, names)}")
+    sheet = workbook.get_sheet_by_name(name)
+    height, width = (last + 1 for last in sheet.end or (-1, -1))
+    check_width(str(path), width)
+    if height * width > MAX_SHEET_CELLS:
+        raise DataError(f"The sheet {name!r} of {path} spans more than the limit of {MAX_SHEET_CELLS:,} cells.")
+    rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    layout = find_layout(str(path), rows[: head_size(options)], options, expected)
+    store.load_rows(rows[layout.start :], layout.width)
+    return layout, options.replace(sheet=name), notes
+
+
+def _choose_sheet(path: Path, workbook: Any) -> str:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names = [
+        sheet.name
+        for sheet in workbook.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+    if not names:
+        raise DataError(f"{path} has no visible sheet. Choose one with {option('sheet')}.")
+    if len(names) > 1:
+        sheets = map(workbook.get_sheet_by_name, names)
+        names = [sheet.name for sheet in sheets if sheet.height > 1 and sheet.width > 1] or names[:1]
+    if len(names) > 1:
+        raise DataError(f"{path} has several tables: {', '.join(map(repr, names))}. Choose one with {option('sheet')}.")
+    return str(names[0])
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return "" if cell is None else str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _read_frame(frame: Any, name: str, options: ReadOptions) -> Table:
+    store = CellStore()
+    if isinstance(frame, Mapping) and frame:
+        columns = [list(values) if _is_column(values) else [values] for values in frame.values()]
+        if len(set(map(len, columns))) > 1:
+            raise DataError("The columns have different lengths.")
+        check_width(name, len(columns))
+        store.load_rows(([_cell_text(cell) for cell in row] for row in zip(*columns, strict=True)), len(columns))
+        header = list(frame)
+    elif hasattr(frame, "write_parquet") and frame.shape[1]:
+        with scratch_file() as path:
+            frame.write_parquet(path, compression="uncompressed")
+            store.load_parquet(path, name)
+        header = frame.columns
+    elif hasattr(frame, "iloc") and frame.ndim == 2 and frame.shape[1]:
+        store.load_pandas(frame, name)
+        header = frame.columns
+    else:
+        raise DataError(
+            f"Can't read this {type(frame).__name__} as a table. Give a path, a pandas or Polars frame with columns,"
+            " or a dictionary of columns."
+        )
+    return _typed_table(name, store, list(map(str, header)), options)
+
+
+def _is_column(values: object) -> bool:
+    return isinstance(values, Collection) and not isinstance(values, str)
+
+
+def _typed_table(source: str, store: CellStore, header: list[str], options: ReadOptions) -> Table:
+    names, notes = column_names(header)
+    return Table(source, store, {name: index for index, name in enumerate(names)}, options, notes, typed=True)

@@ -1,0 +1,41 @@
+"""Dividing rows between training, validation and testing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from layerwright.core.errors import PropertyError
+from layerwright.core.properties import Record, prop
+
+
+class SplitSettings(Record):
+    """The shares of the rows that are held out of training."""
+
+    validation: float = prop(0.15, "The share of rows that choose the best epoch and give the scores.", ge=0, le=0.9)
+    test: float = prop(0.0, "The share of rows that are used only for the final scores.", ge=0, le=0.9)
+
+    def check(self) -> None:
+        if self.validation + self.test > 0.9:
+            raise PropertyError("The validation and test shares must leave at least a tenth of the rows for training.")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Row numbers, from 0 and in order."""
+
+    training: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def split_rows(rows: np.ndarray, settings: SplitSettings, seed: int, strata: np.ndarray | None = None) -> Split:
+    """A random split. With `strata`, one for each of `rows`, each is shared out alike and keeps a training row."""
+    order = np.random.default_rng(seed).permutation(len(rows))
+    strata = np.zeros(len(rows), int) if strata is None else strata
+    order = order[np.argsort(strata[order], kind="stable")]
+    _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
+    rank, size = np.arange(len(rows)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)
+    place = np.where(rank == size - 1, 1.0, (rank + 0.5) / size)
+    part = np.searchsorted([settings.test, settings.test + settings.validation], place, side="right")
+    test, validation, training = (np.sort(rows[order[part == index]]) for index in range(3))
+    return Split(training, validation, test)

@@ -1,0 +1,124 @@
+"""The cells of a table, held as written in an in-memory DuckDB database.
+
+Columns are called c0, c1 and so on there, so nothing from a file ever becomes part of a query.
+"""
+
+import csv
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from layerwright.data.options import MAX_LINE_BYTES, check_width
+
+_NUMERIC_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE")
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="layerwright-") as folder:
+        yield Path(folder) / "table"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _path_literal(path: Path) -> str:
+    return literal(glob.escape(path.resolve().as_posix()))
+
+
+class CellStore:
+    """Filled once by a `load_` method. Any thread may then read it."""
+
+    def __init__(self) -> None:
+        import duckdb
+
+        offline: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
+        self._database = duckdb.connect(config=offline)
+        self._database.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
+        self.width = 0
+
+    def load_delimited(self, path: Path, separator: str, width: int, *, has_header: bool = False) -> None:
+        """Loads regular UTF-8 text, or raises DuckDB's error."""
+        columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
+        self._database.execute(
+            f"CREATE TABLE cells AS FROM read_csv({_path_literal(path)}, columns = {{{columns}}}, auto_detect = false,"
+            f" header = {has_header}, delim = {literal(separator)}, quote = '\"', escape = '\"', strict_mode = true,"
+            f" compression = 'none', hive_partitioning = false, max_line_size = {MAX_LINE_BYTES})"
+        )
+        self.width = width
+
+    def load_rows(self, rows: Iterable[Sequence[str]], width: int) -> None:
+        with scratch_file() as path:
+            with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
+            self.load_delimited(path, ",", width)
+
+    def load_parquet(self, path: Path, source: str) -> list[str]:
+        """Returns the column names."""
+        return self._load_typed(f"read_parquet({_path_literal(path)}, hive_partitioning = false)", source)
+
+    def load_pandas(self, frame: Any, source: str) -> None:
+        self._database.register("frame", frame.set_axis([f"c{index}" for index in range(frame.shape[1])], axis=1))
+        self._load_typed("frame", source)
+        self._database.unregister("frame")
+
+    def _load_typed(self, relation: str, source: str) -> list[str]:
+        described = self._database.execute(f"DESCRIBE FROM {relation}").fetchall()
+        check_width(source, len(described))
+        columns = ", ".join(
+            f"#{index + 1}{'' if column[1] in _NUMERIC_TYPES else '::VARCHAR'} AS c{index}"
+            for index, column in enumerate(described)
+        )
+        self._database.execute(f"CREATE TABLE cells AS SELECT {columns} FROM {relation}")
+        self.width = len(described)
+        return [column[0] for column in described]
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._database.cursor() as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def array(self, expression: str, where: str = "true") -> np.ndarray:
+        """The value of an expression, which must never be null, for each row in order."""
+        with self._database.cursor() as cursor:
+            return np.asarray(
+                cursor.sql(f"SELECT {expression} AS value FROM cells WHERE {where}").fetchnumpy()["value"]
+            )
+
+    def count(self) -> int:
+        return int(self.query("SELECT count(*) FROM cells")[0][0])
+
+    def rows(self, columns: Iterable[int], clause: str) -> list[tuple[str, ...]]:
+        return self.query(f"SELECT {', '.join(map(self.text, columns))} FROM cells {clause}")
+
+    def distinct(self, column: int, where: str = "true") -> tuple[list[str], np.ndarray]:
+        """The distinct texts of a column, and for each row the index of its text."""
+        text = self.text(column)
+        found = self.query(
+            f"SELECT hash(text), text FROM (SELECT DISTINCT {text} AS text FROM cells WHERE {where}) ORDER BY 1"
+        )
+        hashes = np.array([row[0] for row in found], np.uint64)
+        return [row[1] for row in found], np.searchsorted(hashes, self.array(f"hash({text})", where))
+
+    def delete_rows_like(self, cells: Sequence[str]) -> int:
+        """Deletes the rows that hold these cells, give or take surrounding space, and counts them."""
+        same = [
+            f"trim({self.text(index)}, ' \t\u00a0\x1a') = {literal(cell.strip())}" for index, cell in enumerate(cells)
+        ]
+        # The first test alone rules out nearly every row, without reading the other columns.
+        if not self.query(f"SELECT 1 FROM cells WHERE {same[0]} LIMIT 1"):
+            return 0
+        return int(self.query(f"DELETE FROM cells WHERE {same[0]} AND list_bool_and([{', '.join(same)}])")[0][0])
+
+    def delete_last(self, count: int) -> None:
+        self.query(f"DELETE FROM cells WHERE rowid IN (SELECT rowid FROM cells ORDER BY rowid DESC LIMIT {count})")
+
+    @staticmethod
+    def text(column: int) -> str:
+        """The SQL for a column's cells as text."""
+        return f"coalesce(c{column}::VARCHAR, '')"
