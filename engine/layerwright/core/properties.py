@@ -215,6 +215,7 @@ class Component(Record):
 
 
 C = TypeVar("C", bound=Component)
+K = TypeVar("K", bound=type[Any])
 
 
 class Registry(Generic[C]):
@@ -233,7 +234,8 @@ class Registry(Generic[C]):
             raise PropertyError(unknown_name(self.family, kind, sorted(self._classes)))
         return self._classes[name]
 
-    def register(self, component: type[C]) -> None:
+    def register(self, component: K) -> K:
+        """A class decorator."""
         kind = getattr(component, "kind", "")
         if not re.fullmatch("[a-z][a-z0-9_]*", kind):
             raise PropertyError(f'{component.__name__} needs a lower-case name, such as kind = "my_{self.family}".')
@@ -241,6 +243,7 @@ class Registry(Generic[C]):
         if existing is not None and existing.__module__ != component.__module__:
             raise PropertyError(f"There is already a {self.family} called {kind!r}.")
         self._classes[kind] = component
+        return component
 
     def create(self, kind: str, /, *assignments: str, **values: Any) -> C:
         component = self[kind]

@@ -1,0 +1,81 @@
+"""Where sequences begin: token embeddings, positions and padding."""
+
+from typing import Literal
+
+import numpy as np
+
+from layerwright import ops
+from layerwright.core.errors import GraphError
+from layerwright.core.properties import prop
+from layerwright.layers.base import Layer, WeightedLayer, register_layer, require_rank
+from layerwright.layers.basic import count_property, dropout_property
+from layerwright.layers.initializers import normal
+from layerwright.layers.scope import Scope
+from layerwright.ops import Tensor
+
+
+def position_angles(steps: int, width: int, base: float = 10000.0) -> np.ndarray:
+    """(steps, ceil(width / 2)): the angles of sinusoidal and rotary positions."""
+    return np.arange(steps)[:, None] * base ** (-np.arange(0, width, 2) / width)
+
+
+def at_positions(table: Tensor, steps: int, mask: Tensor | None) -> Tensor:
+    """The table's row for each step. Padding takes up no position."""
+    if mask is None:
+        return ops.take_slice(table, 0, 0, steps)
+    earlier = ops.constant(np.triu(np.ones((steps, steps), np.float32), 1))
+    return ops.gather(table, ops.to_int(mask @ earlier))
+
+
+@register_layer
+class Embedding(WeightedLayer):
+    """Looks up a learned vector for each id: steps gives steps:width."""
+
+    kind = "embedding"
+    category = "Sequence"
+    takes_ids = True
+
+    vocabulary: int = count_property(1000, "The number of ids, which run from 0.")
+    width: int = count_property(64, "The length of each vector.")
+    positions: Literal["none", "learned", "sinusoidal"] = prop("none", "Add a vector that tells each step's position.")
+    max_length: int | None = count_property(None, "Positions to learn; none for the input's length.")
+    padding_id: int | None = prop(None, "The id that marks padding, which later layers then ignore.", ge=0)
+    dropout: float = dropout_property()
+
+    def forward(self, scope: Scope, ids: Tensor) -> Tensor:
+        require_rank(ids, 1)
+        if self.padding_id is not None and self.padding_id >= self.vocabulary:
+            raise GraphError(f"padding_id must be below the vocabulary of {self.vocabulary}.")
+        # Fixed sinusoids have a deviation of 0.7, and would drown small vectors.
+        start = normal(0.7 if self.positions == "sinusoidal" else self.width**-0.5)
+        vectors = ops.gather(scope.parameter("weight", (self.vocabulary, self.width), start), ids)
+        mask = None
+        if self.padding_id is not None:
+            mask = ops.apply(lambda token: ops.where(ops.equal(token, self.padding_id), 0.0, 1.0), ids)
+        if self.positions != "none":
+            vectors = vectors + at_positions(self._position_table(scope, ids.shape[1]), ids.shape[1], mask)
+        return scope.with_mask(scope.dropout(vectors, self.dropout), mask)
+
+    def _position_table(self, scope: Scope, steps: int) -> Tensor:
+        if self.positions == "sinusoidal":
+            angles = position_angles(steps, self.width)
+            return ops.constant(np.stack([np.sin(angles), np.cos(angles)], -1).reshape(steps, -1)[:, : self.width])
+        length = self.max_length or scope.declared_shape("position_weight", (steps,))[0]
+        if steps > length:
+            raise GraphError(f"{steps} steps are more than the {length} learned positions. Raise max_length.")
+        return scope.parameter("position_weight", (length, self.width), normal(0.5 * self.width**-0.5))
+
+
+@register_layer
+class Masking(Layer):
+    """Marks the steps whose features all equal a value as padding, which later layers then ignore."""
+
+    kind = "masking"
+    category = "Sequence"
+
+    value: float = prop(0.0, "The value that fills padded steps.")
+
+    def forward(self, scope: Scope, x: Tensor) -> Tensor:
+        require_rank(x, 2)
+        real = ops.reduce_max(ops.apply(lambda x: ops.where(ops.equal(x, self.value), 0.0, 1.0), x), 2, keep_axes=True)
+        return scope.with_mask(x * real, ops.reshape(real, x.shape[:2]))

@@ -1,0 +1,17 @@
+"""Losses, each a formula."""
+
+from layerwright.losses.base import Loss
+from layerwright.losses.classes import BinaryCrossEntropy, CrossEntropy, WeightedSquaredError
+from layerwright.losses.errors import AbsoluteError, Huber, MeanSquaredError, Minkowski, NormalizedSquaredError
+
+__all__ = [
+    "AbsoluteError",
+    "BinaryCrossEntropy",
+    "CrossEntropy",
+    "Huber",
+    "Loss",
+    "MeanSquaredError",
+    "Minkowski",
+    "NormalizedSquaredError",
+    "WeightedSquaredError",
+]

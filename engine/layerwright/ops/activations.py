@@ -1,0 +1,31 @@
+"""Activation functions, as formulas."""
+
+from collections.abc import Callable
+from math import pi
+from typing import Literal
+
+from layerwright.ops.elementwise import apply
+from layerwright.ops.formula import Expr, erf, exp, maximum, minimum, sigmoid, softmax, softplus, tanh, where
+from layerwright.ops.tensor import Tensor
+
+ActivationName = Literal[
+    "identity", "relu", "leaky_relu", "elu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu", "softplus", "softmax"
+]
+
+ACTIVATIONS: dict[ActivationName, Callable[[Expr], Expr]] = {
+    "identity": lambda x: x,
+    "relu": lambda x: maximum(x, 0),
+    "leaky_relu": lambda x: where(x > 0, x, 0.01 * x),
+    "elu": lambda x: where(x > 0, x, exp(minimum(x, 1)) - 1),
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "gelu": lambda x: x * (0.5 + 0.5 * erf(x * 0.5**0.5)),
+    "gelu_tanh": lambda x: x * sigmoid((8 / pi) ** 0.5 * x * (1 + 0.044715 * x * x)),
+    "silu": lambda x: x * sigmoid(x),
+    "softplus": softplus,
+    "softmax": softmax,
+}
+
+
+def activate(x: Tensor, name: ActivationName) -> Tensor:
+    return apply(ACTIVATIONS[name], x)
