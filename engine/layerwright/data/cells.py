@@ -52,13 +52,6 @@ def tidy(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
 
 
-def shield(text: str) -> str:
-    """The text in a form that a spreadsheet won't run as a formula. Signed numbers stay numbers."""
-    if not text.lstrip(" ").startswith(_FORMULA_STARTS) or text == "-" or parse_number(text):
-        return text
-    return "'" + text
-
-
 def is_missing(text: str, *, among_numbers: bool) -> bool:
     word = text.strip().lower()
     return (

@@ -32,7 +32,7 @@ def load_delimited(
     separator = SEPARATORS[name]
     head = list(islice(_records(path, text, separator), head_size(options)))
     layout = find_layout(str(path), [row for _, _, row in head], options, expected)
-    notes = [] if encoding == "utf-8" or options.encoding else [f"Read as {encoding}; see {option('encoding')}."]
+    notes = [] if encoding == "utf-8" else [f"Read as {encoding}; see {option('encoding')}."]
     first_line = head[layout.start][0] if layout.start < len(head) else head[-1][1] + 1
 
     # DuckDB reads regular files at full speed. Ragged ones, and any doubt about quotes, go row by row.
@@ -125,8 +125,9 @@ def _even_rows(
     for first, last, row in records:
         if len(row) > width and any(cell.strip() for cell in row[named:]):
             raise DataError(
-                f"Line {first} of {path} has {len(row)} cells, but the table has {counted(width, 'column')}. Put quotation"
-                f" marks round any cell that holds the separator, or see {option('separator')} and {option('header_row')}."
+                f"Line {first} of {path} has {len(row)} cells, but the table has {counted(width, 'column')}."
+                " Put quotation marks round any cell that holds the separator,"
+                f" or see {option('separator')} and {option('header_row')}."
             )
         if len(row) < named and last > first:
             raise _open_quote(path, first)

@@ -11,7 +11,7 @@ from layerwright.data.delimited import load_delimited
 from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer
 from layerwright.data.options import ReadOptions, check_width, counted, option, shown
 from layerwright.data.store import CellStore, scratch_file
-from layerwright.data.table import Table
+from layerwright.data.table import FRAME, Table
 
 TableSource = Any
 """A path, a pandas or Polars frame, a mapping from column names to values, or a Table."""
@@ -25,17 +25,25 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAX_FOOTER_ROWS = 10
 
 
-def read_table(source: TableSource, options: ReadOptions | None = None, expected: Collection[str] = ()) -> Table:
-    """Reads a table, or raises a DataError. `expected` names columns that it should have, to help find its header."""
+def read_table(
+    source: TableSource,
+    options: ReadOptions | None = None,
+    expected: Collection[str] = (),
+    decided: ReadOptions | None = None,
+) -> Table:
+    """Reads a table, or raises a DataError.
+
+    `expected` names columns that it should have, to help find its header. `decided` repeats the decisions of an earlier
+    reading of the same file.
+    """
     if isinstance(source, Table):
         return source
     options = options or ReadOptions()
-    is_file = isinstance(source, str | os.PathLike)
-    name = str(source) if is_file else "the data frame"
-    with _reading(name):
-        table = _read_file(Path(source), options, expected) if is_file else _read_frame(source, name, options)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    with _reading(str(path or FRAME)):
+        table = _read_file(path, options, decided or options, expected) if path else _read_frame(source, options)
     if not table.row_count:
-        raise DataError(f"{name} has no rows of data.")
+        raise DataError(f"{table.source} has no rows of data.")
     return table
 
 
@@ -65,7 +73,7 @@ def _signature(path: Path) -> bytes:
         return file.read(4)
 
 
-def _read_file(path: Path, options: ReadOptions, expected: Collection[str]) -> Table:
+def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expected: Collection[str]) -> Table:
     if path.is_dir():
         raise DataError(f"{path} is a folder. This version reads tables: CSV, TSV, workbooks and Parquet.")
     store, signature = CellStore(), _signature(path)
@@ -73,7 +81,7 @@ def _read_file(path: Path, options: ReadOptions, expected: Collection[str]) -> T
     if options.sheet is not None and not is_workbook:
         raise DataError(f"{path} isn't a workbook, so it has no sheet {options.sheet!r}.")
     if signature == b"PAR1":
-        return _typed_table(str(path), store, store.load_parquet(path, str(path)), options)
+        return _typed_table(path, store, store.load_parquet(path, str(path)), options)
     layout, decided, notes = (_load_sheet if is_workbook else load_delimited)(store, path, options, expected)
     header = layout.header or [""] * layout.width
     names, renamed = column_names(header)
@@ -89,7 +97,7 @@ def _read_file(path: Path, options: ReadOptions, expected: Collection[str]) -> T
         if header[index].strip() or store.rows([index], f"WHERE trim({store.text(index)}) <> '' LIMIT 1")
     }
     decided = decided.replace(header_row=layout.header_row, units_rows=layout.units_rows, footer_rows=footer_rows)
-    return Table(str(path), store, columns, decided, notes, typed=is_workbook)
+    return Table(path, store, columns, requested, decided, notes, typed=is_workbook)
 
 
 def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int:
@@ -162,35 +170,35 @@ def _cell_text(cell: object) -> str:
     return "" if cell is None else str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _read_frame(frame: Any, name: str, options: ReadOptions) -> Table:
+def _read_frame(frame: Any, options: ReadOptions) -> Table:
     store = CellStore()
     if isinstance(frame, Mapping) and frame:
         columns = [list(values) if _is_column(values) else [values] for values in frame.values()]
         if len(set(map(len, columns))) > 1:
             raise DataError("The columns have different lengths.")
-        check_width(name, len(columns))
+        check_width(FRAME, len(columns))
         store.load_rows(([_cell_text(cell) for cell in row] for row in zip(*columns, strict=True)), len(columns))
         header = list(frame)
     elif hasattr(frame, "write_parquet") and frame.shape[1]:
         with scratch_file() as path:
             frame.write_parquet(path, compression="uncompressed")
-            store.load_parquet(path, name)
+            store.load_parquet(path, FRAME)
         header = frame.columns
     elif hasattr(frame, "iloc") and frame.ndim == 2 and frame.shape[1]:
-        store.load_pandas(frame, name)
+        store.load_pandas(frame, FRAME)
         header = frame.columns
     else:
         raise DataError(
             f"Can't read this {type(frame).__name__} as a table. Give a path, a pandas or Polars frame with columns,"
             " or a dictionary of columns."
         )
-    return _typed_table(name, store, list(map(str, header)), options)
+    return _typed_table(None, store, list(map(str, header)), options)
 
 
 def _is_column(values: object) -> bool:
     return isinstance(values, Collection) and not isinstance(values, str)
 
 
-def _typed_table(source: str, store: CellStore, header: list[str], options: ReadOptions) -> Table:
+def _typed_table(path: Path | None, store: CellStore, header: list[str], options: ReadOptions) -> Table:
     names, notes = column_names(header)
-    return Table(source, store, {name: index for index, name in enumerate(names)}, options, notes, typed=True)
+    return Table(path, store, {name: index for index, name in enumerate(names)}, options, options, notes, typed=True)

@@ -32,6 +32,13 @@ def _path_literal(path: Path) -> str:
     return literal(glob.escape(path.resolve().as_posix()))
 
 
+def _shielded(text: str) -> str:
+    """SQL that puts an apostrophe before text that starts like a formula. Signed numbers stay as they are."""
+    formula = f"regexp_matches({text}, '^ *[-+=@\\t\\r]')"
+    number = f"regexp_full_match({text}, ' *[-+][ $€£]*[0-9., ]*([eE][-+]?[0-9]+)?[ %€]*')"
+    return f"CASE WHEN {formula} AND NOT {number} THEN '''' || {text} ELSE nullif({text}, '') END"
+
+
 class CellStore:
     """Filled once by a `load_` method. Any thread may then read it."""
 
@@ -117,6 +124,26 @@ class CellStore:
 
     def delete_last(self, count: int) -> None:
         self.query(f"DELETE FROM cells WHERE rowid IN (SELECT rowid FROM cells ORDER BY rowid DESC LIMIT {count})")
+
+    def write_csv(self, path: Path, header: Sequence[str], columns: Iterable[int], added: Sequence[np.ndarray]) -> None:
+        """Writes these columns and then the added ones, with no cell that a spreadsheet would run as a formula."""
+        import duckdb
+
+        cells = [_shielded(f"c{index}::VARCHAR") for index in columns]
+        cells += [
+            _shielded(f"a{i}::VARCHAR") if values.dtype == object else f"a{i}::VARCHAR"
+            for i, values in enumerate(added)
+        ]
+        names = ", ".join(_shielded(literal(name)) for name in header)
+        with self._database.cursor() as cursor:
+            cursor.register("added", {f"a{index}": np.ascontiguousarray(values) for index, values in enumerate(added)})
+            try:
+                cursor.execute(
+                    f"COPY (SELECT {names} UNION ALL SELECT {', '.join(cells)} FROM cells POSITIONAL JOIN added)"
+                    f" TO {literal(path.as_posix())} (FORMAT csv, HEADER false, USE_TMP_FILE false)"
+                )
+            except duckdb.IOException as error:
+                raise OSError(str(error).rpartition(": ")[2]) from error
 
     @staticmethod
     def text(column: int) -> str:

@@ -1,9 +1,10 @@
 """A table whose cells are kept as written, and can be read as numbers, dates or categories."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from layerwright.data.dates import SERIAL_OF_1970, days_expression, possible_ord
 from layerwright.data.options import DateOrder, DecimalMark, ReadOptions, counted, option, shown
 from layerwright.data.store import CellStore
 
+FRAME = "the data frame"
 SAMPLE_ROWS = 1000
 
 
@@ -43,20 +45,24 @@ class Categories:
 class Table:
     """What `read_table` returns. It never changes, and any thread may read it.
 
-    `options` holds what was decided, and `notes` says so in words wherever that isn't the plain reading.
+    `requested` holds the options that were given, `options` those with what was decided, and `notes` says so in words
+    wherever that isn't the plain reading. `source` is its name in messages; `path` is None for a data frame.
     """
 
     def __init__(
         self,
-        source: str,
+        path: Path | None,
         store: CellStore,
         columns: Mapping[str, int],
+        requested: ReadOptions,
         options: ReadOptions,
         notes: Iterable[str],
         *,
         typed: bool,
     ) -> None:
-        self.source = source
+        self.source = str(path or FRAME)
+        self.path = path and path.resolve()
+        self.requested = requested
         self.names = tuple(columns)
         self.options = options
         self.notes = tuple(notes)
@@ -71,6 +77,10 @@ class Table:
     def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
         """Some rows, as written. Quick anywhere in a table of any size."""
         return self._store.rows(self._columns.values(), f"LIMIT {int(count)} OFFSET {int(start)}")
+
+    def write_csv(self, path: Path, header: Sequence[str], added: Sequence[np.ndarray]) -> None:
+        """Writes the table with more columns on its right."""
+        self._store.write_csv(path, header, self._columns.values(), added)
 
     def find(self, name: str) -> str | None:
         """The column of this name, or else the only one that differs just in letter case, spaces and the like."""
@@ -224,7 +234,8 @@ class Table:
         if short and order:
             notes.append(f"{shown(name)} is read with the {order.replace('_', ' ')}; see {option('date_order')}.")
         serial = f"try_cast({text} AS DOUBLE)"
-        days = f"CASE WHEN {serial} BETWEEN 3000 AND 100000 THEN {serial} - {SERIAL_OF_1970} ELSE {days_expression(text, order)} END"
+        written = days_expression(text, order)
+        days = f"CASE WHEN {serial} BETWEEN 3000 AND 100000 THEN {serial} - {SERIAL_OF_1970} ELSE {written} END"
         values = self._store.array(f"coalesce({days}, 'nan')")
         unreadable = 0
         if (rest := np.flatnonzero(np.isnan(values))).size:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from layerwright.core.errors import DataError
+from layerwright.core.shapes import ceil_div
 from layerwright.data.categories import learn_levels, match_levels
 from layerwright.data.columns import Column, read_values
 from layerwright.data.options import counted, option, shown
@@ -16,6 +17,7 @@ MAX_LEVELS = 256
 MAX_FEATURES = 65_536
 
 SOFT_LIMIT = 3.0
+_QUARTILE_ROWS = 100_000
 _PERIODS_IN_DAYS = (365.2425, 7.0, 1.0)
 
 Rows = np.ndarray | slice
@@ -52,7 +54,9 @@ class NumberVariable(Fitted):
         present = values[~np.isnan(values)]
         flags_missing = 0 < present.size < values.size
         present = present if present.size else np.zeros(1)
-        low, lower, centre, upper, high = map(float, np.quantile(present, [0, 0.25, 0.5, 0.75, 1]))
+        low, high = float(present.min()), float(present.max())
+        some = present[:: ceil_div(present.size, _QUARTILE_ROWS)]
+        lower, centre, upper = map(float, np.quantile(some, [0.25, 0.5, 0.75]))
         if max(-low, high) > 1e150:
             raise DataError(f"{table.source}: {shown(column.name)} has numbers beyond 1e150. Remove or rescale them.")
         deviation = float(present.std()) if high > low else 0.0
@@ -140,9 +144,7 @@ class CategoryVariable(Fitted):
         if (unseen := np.flatnonzero(codes < 0)).size:
             level = column.levels[column.codes[unseen[0]]]
             first = f"{shown(level) if level else 'an empty cell'} in data row {unseen[0] + 1}"
-            notes.append(
-                f"{shown(name)} has a category not learned in training in {counted(unseen.size, 'row')} (first {first})."
-            )
+            notes.append(f"{shown(name)} has an unseen category in {counted(unseen.size, 'row')} (first {first}).")
         return codes
 
     def encode(self, values: np.ndarray, features: np.ndarray) -> None:

@@ -1,0 +1,5 @@
+"""The `layerwright` command."""
+
+from layerwright.cli.entry import main
+
+__all__ = ["main"]

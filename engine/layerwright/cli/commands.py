@@ -1,0 +1,231 @@
+"""The commands. Each imports the engine only when it runs, so that help is quick."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from layerwright.cli.entry import INTERRUPTED
+from layerwright.cli.progress import TrainingDisplay, notices
+from layerwright.core.errors import LayerwrightError
+
+if TYPE_CHECKING:
+    from layerwright.tasks import Evaluation
+    from layerwright.training import History
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def _flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table: CSV, TSV, a workbook or Parquet.", readable=False)]
+ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.", readable=False)]
+AsJson = Annotated[bool, _flag("--json", "Print JSON.")]
+Resume = Annotated[bool, _flag("--resume", "Go on with training that was stopped or killed.")]
+Absent = Annotated[str | None, typer.Option(hidden=True)]
+
+Device = Annotated[str, _option("D", "auto, cpu or cuda.")]
+Precision = Annotated[str, _option("P", "auto, fp32, tf32 or bf16.")]
+Threads = Annotated[int | None, _option("N", "CPU threads; by default one for each core.")]
+
+Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook, by name or number.")]
+Encoding = Annotated[str | None, _option("NAME", "The encoding of a text file, such as cp1252.")]
+Separator = Annotated[str | None, _option("NAME", "comma, semicolon, tab, pipe or space.")]
+HeaderRow = Annotated[int | None, _option("N", "The row with the column names; 0 if there is none.")]
+UnitsRows = Annotated[int | None, _option("N", "Rows to skip below the header.")]
+FooterRows = Annotated[int | None, _option("N", "Rows to skip at the end.")]
+Decimal = Annotated[str | None, _option("MARK", "The decimal mark: point or comma.")]
+DateOrder = Annotated[str | None, _option("ORDER", "day_first or month_first.")]
+
+
+def _reading(context: typer.Context) -> dict[str, Any]:
+    from layerwright.data import ReadOptions
+
+    return {name: context.params[name] for name in ReadOptions.properties()}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"Layerwright {version('layerwright')}")
+        raise typer.Exit
+
+
+@app.callback()
+def layerwright(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Compose, train and use neural networks.
+
+    With no command, `layerwright [PROJECT | DATA]` opens the window.
+    """
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    data: Data,
+    out: Annotated[Path, _option("MODEL", "The folder to write the model to.")],
+    target: Annotated[list[str] | None, _option("COLUMN", "A column to predict; guessed if not given.")] = None,
+    task: Annotated[
+        str | None, _option("TASK", "regression or classification; inferred if not given.", "--task")
+    ] = None,
+    ignore: Annotated[list[str] | None, _option("COLUMN", "A column not to use.")] = None,
+    number: Annotated[list[str] | None, _option("COLUMN", "A column to use as numbers.")] = None,
+    category: Annotated[list[str] | None, _option("COLUMN", "A column to use as categories.")] = None,
+    date: Annotated[list[str] | None, _option("COLUMN", "A column to use as dates.")] = None,
+    validation: Annotated[Path | None, _option("DATA", "Validation rows, in place of a share of DATA.")] = None,
+    from_model: Annotated[Path | None, _option("MODEL", "Go on training this model.", "--from")] = None,
+    epochs: Annotated[int | None, _option("N", "Passes over the training rows.")] = None,
+    max_seconds: Annotated[float | None, _option("S", "A time budget, which the schedule fits itself to.")] = None,
+    seed: Annotated[int, _option("N", "Seeds the split, the first weights and the shuffling.")] = 0,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    threads: Threads = None,
+    resume: Resume = False,
+    overwrite: Annotated[bool, _flag("--overwrite", "Replace the model at --out.")] = False,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    units_rows: UnitsRows = None,
+    footer_rows: FooterRows = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    time: Absent = None,
+    horizon: Absent = None,
+    pretrained: Absent = None,
+) -> None:
+    """Train a model on a table."""
+    from layerwright import workflows
+
+    with TrainingDisplay() as display:
+        model = workflows.train(**context.params, on_progress=display.on_progress, should_stop=display.should_stop)
+    _conclude(model.history, model.evaluation, out)
+
+
+@app.command()
+def run(
+    project: Annotated[Path, typer.Argument(metavar="PROJECT", help="A .lwproj file.", readable=False)],
+    data: Annotated[Path | None, _option("DATA", "Where the project's data is now, if it has moved.", "--data")] = None,
+    resume: Resume = False,
+) -> None:
+    """Train a saved project with no window."""
+    from layerwright.workflows import Project
+
+    opened = Project.open(project)
+    with TrainingDisplay() as display:
+        located = opened if data is None else opened.with_data_at(data)
+        done = located.run(on_progress=display.on_progress, should_stop=display.should_stop, resume=resume)
+    _conclude(done.history, done.evaluation, done.model_folder)
+
+
+def _conclude(history: "History | None", evaluation: "Evaluation | None", folder: Path) -> None:
+    assert history is not None
+    print(history.message, file=sys.stderr)
+    print(f"{evaluation}\nSaved the model in {folder}")
+    if history.stop_reason == "stopped":
+        print("To go on from here, run the same command with --resume.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: ModelFolder,
+    data: Data,
+    out: Annotated[Path, _option("FILE.csv", "The file to write: the input's columns, then the predictions.")],
+    device: Device = "auto",
+    precision: Precision = "auto",
+    threads: Threads = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    units_rows: UnitsRows = None,
+    footer_rows: FooterRows = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    backtest: Annotated[bool, typer.Option("--backtest", hidden=True)] = False,
+) -> None:
+    """Predict each row of a table."""
+    from layerwright.data.options import counted
+    from layerwright.data.outputs import CSV_SUFFIXES, check_output
+    from layerwright.model import load
+
+    if backtest:
+        raise LayerwrightError("--backtest is for forecasting, which this version of Layerwright doesn't have.")
+    check_output(out, CSV_SUFFIXES, data)
+    with notices():
+        predictions = load(model, device, precision, threads).predict(data, **_reading(context))
+    predictions.save(out)
+    print(f"Wrote {counted(len(predictions), 'row')} to {out}")
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    model: ModelFolder,
+    data: Data,
+    as_json: AsJson = False,
+    report: Annotated[Path | None, _option("FILE.html", "Also write a report with plots.")] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    threads: Threads = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    units_rows: UnitsRows = None,
+    footer_rows: FooterRows = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Score a model on a table, beside simple baselines."""
+    from layerwright.model import load
+    from layerwright.workflows import write_report
+
+    loaded = load(model, device, precision, threads)
+    with notices():
+        evaluation = loaded.evaluate(data, **_reading(context))
+    if report is not None:
+        write_report(report, loaded, evaluation, data)
+    print(json.dumps(evaluation.to_json(), indent=2) if as_json else evaluation)
+
+
+@app.command()
+def info(model: ModelFolder, as_json: AsJson = False) -> None:
+    """Describe a model."""
+    from layerwright.model import load
+
+    loaded = load(model)
+    facts = loaded.info()
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    for name, value in facts.items():
+        text = ", ".join(value) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value
+        print(f"{name.replace('_', ' '):16} {text or 'none'}")
+    print(f"\n{loaded.network.summary()}")
+
+
+@app.command()
+def devices() -> None:
+    """List what is usable here, and why not."""
+    from layerwright.backends import describe_devices
+
+    print(describe_devices())

@@ -1,0 +1,54 @@
+"""Chooses between the window and a command, and turns errors into messages and exit statuses."""
+
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from layerwright.core.errors import FileError, LayerwrightError, unknown_name
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+_NOT_IN_THIS_VERSION = ("import", "generate", "quantize", "export", "search")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line and returns its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except LayerwrightError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except MemoryError:
+        print("Error: there isn't enough memory. Use less data, a smaller network or smaller batches.", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _dispatch(arguments: list[str]) -> int:
+    from layerwright.cli.commands import app
+
+    commands = [command.callback.__name__ for command in app.registered_commands if command.callback]
+    first = arguments[0] if arguments else None
+    if first is not None and (first in commands or first.startswith("-")):
+        try:
+            app(arguments, prog_name="layerwright")
+        except SystemExit as ending:
+            return int(ending.code or 0)
+        return 0
+    if first in _NOT_IN_THIS_VERSION:
+        raise LayerwrightError(f"This version of Layerwright has no {first} command. It has {', '.join(commands)}.")
+    if first is not None and not Path(first).exists():
+        hint = "" if Path(first).suffix else f" {unknown_name('command', first, commands)}"
+        raise FileError(f"There is no file {first}.{hint}")
+    if len(arguments) > 1:
+        raise LayerwrightError(
+            f"The window opens one file and takes no options. The commands are {', '.join(commands)}."
+        )
+    return int(importlib.import_module("layerwright_app.main").main(first))

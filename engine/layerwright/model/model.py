@@ -1,0 +1,122 @@
+"""A trained network together with all that it needs to work on raw data."""
+
+import logging
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from layerwright.core.devices import ComputeSettings
+from layerwright.core.errors import DataError, FileError
+from layerwright.core.files import PathLike
+from layerwright.network import Network
+from layerwright.network.folder import load_network, save_network
+
+if TYPE_CHECKING:
+    from layerwright.data import Column, Table, TableSource
+    from layerwright.tasks import Evaluation, Task
+    from layerwright.training import History
+
+logger = logging.getLogger("layerwright")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `train` and `load` give. Several threads may predict from one model at once.
+
+    A folder saved by `Network.save` gives a model with no task, which predicts from arrays.
+    `history` and `evaluation` (on the held-out rows) are there straight after training, and aren't saved.
+    """
+
+    network: Network
+    task: "Task | None" = None
+    preprocessing: Any = None
+    history: "History | None" = None
+    evaluation: "Evaluation | None" = None
+
+    def __repr__(self) -> str:
+        task = self.task.name if self.task else "arrays"
+        return f"<Model for {task}, {self.network.graph.parameter_count:,} parameters>"
+
+    @property
+    def columns(self) -> "tuple[Column, ...]":
+        """The inputs that it reads, then its targets."""
+        return self.task.columns(self.preprocessing) if self.task else ()
+
+    def predict(self, data: "TableSource", **reading: Any) -> Any:
+        """`Predictions` for a file or frame, whose columns are matched by name. `reading` takes `ReadOptions`."""
+        if self.task is None and not isinstance(data, str | os.PathLike):
+            return self.network.predict(data)
+        predictions = self._require_task().predict(self.preprocessing, self.network, self._read(data, reading))
+        log_notes(predictions.notes)
+        return predictions
+
+    def evaluate(self, data: "TableSource", **reading: Any) -> "Evaluation":
+        """Scores on the rows of a file or frame that have a target, beside the baselines' scores."""
+        evaluation = self._require_task().evaluate(self.preprocessing, self.network, self._read(data, reading), None)
+        log_notes(evaluation.notes)
+        return evaluation
+
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Writes a model folder. A failure at any point leaves the old version or the new one whole."""
+        extra = (
+            {"task": self.task.name, "preprocessing": self.preprocessing.model_dump(mode="json")} if self.task else {}
+        )
+        save_network(self.network, folder, extra=extra, overwrite=overwrite)
+
+    def info(self) -> dict[str, Any]:
+        """A description that can be written as JSON."""
+        storage = self.network.storage
+        return {
+            "task": self.task.name if self.task else None,
+            "parameters": self.network.graph.parameter_count,
+            "storage": storage.state,
+            "parameter_bytes": storage.parameter_bytes,
+            "layers": len(self.network.graph),
+            "inputs": [column.name for column in self.columns if column.role == "input"],
+            "targets": [column.name for column in self.columns if column.role == "target"],
+        }
+
+    def _require_task(self) -> "Task":
+        if self.task is None:
+            raise DataError(
+                "This model is a bare network: it takes arrays, from Python, and knows no columns."
+                " To use it on tables, train it with lw.train(data, network=...) or --from."
+            )
+        return self.task
+
+    def _read(self, data: "TableSource", reading: dict[str, Any]) -> "Table":
+        from layerwright.data import ReadOptions, read_table
+
+        return read_table(
+            data, ReadOptions(**reading), [column.name for column in self.columns if column.role == "input"]
+        )
+
+
+def load(folder: PathLike, device: str = "auto", precision: str = "auto", threads: int | None = None) -> Model:
+    """Opens a model folder, or raises a FileError that says what is wrong with it."""
+    network, extra = load_network(folder, ComputeSettings(device=device, precision=precision, threads=threads))
+    if extra.get("task") is None:
+        return Model(network)
+    from layerwright.tasks import find_task
+
+    try:
+        task = find_task(extra["task"])
+        return Model(network, task, task.load_preprocessing(extra.get("preprocessing"), network.graph))
+    except ValueError as error:
+        raise FileError(f"The model {folder} can't be used: {first_fault(error)}") from None
+
+
+def first_fault(error: Exception) -> str:
+    """One line on why a saved document was refused."""
+    if isinstance(error, ValidationError):
+        detail = error.errors()[0]
+        return f"{'.'.join(map(str, detail['loc'])) or 'its content'} is damaged ({detail['msg']})."
+    return str(error)
+
+
+def log_notes(notes: tuple[str, ...] | list[str]) -> None:
+    """Notes reach standard error unless the program sets up the `layerwright` logger."""
+    for note in dict.fromkeys(notes):
+        logger.warning("%s", note)

@@ -1,0 +1,78 @@
+"""Predicting one or more numbers from the other columns of a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from layerwright.core.errors import DataError
+from layerwright.core.shapes import ceil_div
+from layerwright.data import Column, Table
+from layerwright.data.options import shown
+from layerwright.data.variables import NumberVariable, checked_values, read_variables
+from layerwright.tasks.results import Confusion, Scatter
+from layerwright.tasks.tabular import TableTask
+
+_SCATTER_POINTS = 5000
+
+
+class Regression(TableTask):
+    """The network learns targets with mean 0 and deviation 1; predictions and scores are in the targets' own units."""
+
+    name = "regression"
+    title = "Regression"
+    aliases = ("approximation",)
+    several_targets = True
+    losses = ("mse", "normalized_squared_error", "mae", "huber", "minkowski")
+    target_kind = "number"
+    constant_baseline = "mean"
+
+    def suits(self, table: Table, targets: Sequence[Column]) -> bool:
+        return all(target.kind == "number" for target in targets)
+
+    def usable_rows(self, table: Table, targets: Sequence[Column]) -> tuple[np.ndarray, None]:
+        values = [checked_values(table, target.name, "number").values for target in targets]
+        return np.isfinite(values).all(axis=0), None
+
+    def fit_target(self, table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> NumberVariable:
+        variable = NumberVariable.fit(table, column.replace(kind="number"), rows, notes)
+        if variable.minimum == variable.maximum:
+            raise DataError(f"The target {shown(column.name)} is the same in every training row. Choose another.")
+        return variable
+
+    def read_targets(self, targets: Sequence[Any], table: Table, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        actual = np.column_stack(read_variables(table, targets, notes))
+        return actual, np.isfinite(actual).all(axis=1)
+
+    def encode_targets(self, targets: Sequence[Any], actual: np.ndarray) -> np.ndarray:
+        columns = [target.standardise(values) for target, values in zip(targets, actual.T, strict=True)]
+        return np.column_stack(columns).clip(-1e15, 1e15).astype(np.float32)
+
+    def decode(self, targets: Sequence[Any], outputs: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "prediction" + f"_{target.name}" * (len(targets) > 1): values * target.scale + target.centre
+            for target, values in zip(targets, outputs.T, strict=True)
+        }
+
+    def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
+        errors = np.column_stack(list(self.decode(targets, outputs).values())) - actual
+        squared = np.mean(errors**2, axis=0)
+        each = {"r2": 1 - squared / actual.var(axis=0), "mae": np.abs(errors).mean(axis=0), "rmse": np.sqrt(squared)}
+        scores = {name: values.mean() for name, values in each.items()}
+        if len(targets) > 1:
+            scores |= {f"{name}_{t.name}": each[name][index] for index, t in enumerate(targets) for name in each}
+        return scores
+
+    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[Scatter | Confusion]:
+        step = ceil_div(len(actual), _SCATTER_POINTS)
+        predicted = self.decode(targets, outputs[::step]).values()
+        return [Scatter(t.name, a.copy(), p) for t, a, p in zip(targets, actual[::step].T, predicted, strict=True)]
+
+    def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
+        return y.mean(axis=0, dtype=np.float64)
+
+    def fit_linear(self, x: np.ndarray, y: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        from sklearn.linear_model import Ridge
+
+        ridge = Ridge().fit(x, y)
+        return ridge.coef_.reshape(outputs, -1), np.reshape(ridge.intercept_, outputs)

@@ -1,0 +1,149 @@
+"""What predicting and evaluating give."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from layerwright.core.errors import DataError, unknown_name
+from layerwright.core.files import PathLike, replacing
+from layerwright.data import Table
+from layerwright.data.outputs import CSV_SUFFIXES, check_output
+
+Scores = dict[str, float | None]
+"""Scores by name. One that these rows leave undefined, such as R2 of a constant, is None."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Predicted against actual values of one target, in its own units, for at most 5,000 rows."""
+
+    target: str
+    actual: np.ndarray
+    predicted: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """`counts[actual, predicted]`, in the order of `labels`."""
+
+    target: str
+    labels: tuple[str, ...]
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores beside those of simple models that were fitted on the same training rows.
+
+    The first metric is the task's main one. `views` holds what there is to draw, and `scored_on` says which rows these
+    are, as in '412 validation rows'.
+    """
+
+    metrics: Scores
+    baselines: dict[str, Scores]
+    scored_on: str
+    views: tuple[Scatter | Confusion, ...] = field(default=(), compare=False, repr=False)
+    notes: tuple[str, ...] = ()
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_json()[key]
+
+    def __str__(self) -> str:
+        rows = self.score_table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join([f"Scores on {self.scored_on}", *lines])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"metrics": self.metrics, "baselines": self.baselines}
+
+    def to_document(self) -> dict[str, Any]:
+        """All of it, as JSON."""
+        views = [
+            {"kind": type(view).__name__.lower()}
+            | {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(view).items()}
+            for view in self.views
+        ]
+        return {**self.to_json(), "scored_on": self.scored_on, "notes": self.notes, "views": views}
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> "Evaluation":
+        views = tuple(
+            Scatter(str(view["target"]), *np.array([view["actual"], view["predicted"]], np.float64).reshape(2, -1))
+            if view["kind"] == "scatter"
+            else Confusion(
+                str(view["target"]),
+                tuple(map(str, view["labels"])),
+                np.array(view["counts"], np.int64).reshape(len(view["labels"]), len(view["labels"])),
+            )
+            for view in document["views"]
+        )
+        scores = TypeAdapter(tuple[Scores, dict[str, Scores]]).validate_python(
+            (document["metrics"], document["baselines"])
+        )
+        return cls(*scores, str(document["scored_on"]), views, tuple(map(str, document["notes"])))
+
+    def score_table(self) -> list[list[str]]:
+        """Text for a table: a header, then each metric with the network's and the baselines' scores."""
+        columns = [self.metrics, *self.baselines.values()]
+        rows = [[name, *(format_score(scores.get(name)) for scores in columns)] for name in self.metrics]
+        return [["metric", "network", *self.baselines], *rows]
+
+
+def format_score(score: float | None) -> str:
+    return "-" if score is None else f"{score:,.0f}" if 1e4 <= abs(score) < 1e12 else f"{score:.4g}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions:
+    """One row for each row of `table`: its columns, then those in `columns`.
+
+    `predictions["prediction"]` is an array; so is `np.asarray(predictions)`, with a column for each of several targets.
+    """
+
+    table: Table
+    columns: Mapping[str, np.ndarray]
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return self.table.row_count
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.columns:
+            raise DataError(unknown_name("column of predictions", name, self.columns))
+        return self.columns[name]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        answers = [values for name, values in self.columns.items() if name.startswith("prediction")]
+        return np.array(answers[0] if len(answers) == 1 else np.column_stack(answers), dtype)
+
+    def __repr__(self) -> str:
+        return f"Predictions({', '.join(f'{name}={values!r}' for name, values in self.columns.items())})"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of all columns. An input column that is called like one of ours gets `input_` in front."""
+        taken, names = {*self.columns, *self.table.names}, []
+        for original in self.table.names:
+            name = original
+            while original in self.columns and name in taken:
+                name = f"input_{name}"
+            names.append(name)
+        return (*names, *self.columns)
+
+    def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
+        """Some rows as text, in the order of `names`."""
+        answers = [
+            [cell if isinstance(cell, str) else f"{cell:.7g}" for cell in values[start : start + count]]
+            for values in self.columns.values()
+        ]
+        return [(*cells, *added) for cells, *added in zip(self.table.rows(start, count), *answers, strict=True)]
+
+    def save(self, path: PathLike) -> None:
+        """Writes a CSV file, whole or not at all, and never over the file that the rows came from."""
+        check_output(path, CSV_SUFFIXES, self.table.path)
+        with replacing(path) as temporary:
+            self.table.write_csv(temporary, self.names, list(self.columns.values()))

@@ -1,0 +1,239 @@
+"""What regression and classification on tables share."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from layerwright.core.errors import DataError
+from layerwright.core.shapes import ceil_div
+from layerwright.data import Column, SplitSettings, Table, split_rows
+from layerwright.data.options import counted, shown
+from layerwright.data.variables import MAX_FEATURES, Fitted, Variable, encode_rows, fit_variable, read_variables
+from layerwright.graph import Graph
+from layerwright.network import Network
+from layerwright.tasks import recipe
+from layerwright.tasks.base import Prepared, Samples, Task
+from layerwright.tasks.graphs import require_ends
+from layerwright.tasks.results import Confusion, Evaluation, Predictions, Scatter, Scores
+from layerwright.training import TrainingSettings
+
+Forward = Callable[[np.ndarray], np.ndarray]
+
+MIN_ROWS = 4
+
+_BLOCK_ELEMENTS = 2**24
+_BASELINE_ELEMENTS = 4_000_000
+_BASELINE_WEIGHTS = 200_000
+
+
+class LinearMap(Fitted):
+    """A baseline: `outputs = weights @ features + bias`, or just the bias where there are no weights."""
+
+    bias: tuple[float, ...]
+    weights: tuple[tuple[float, ...], ...] = ()
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        product = features @ np.array(self.weights, np.float32).T if self.weights else np.zeros((len(features), 1))
+        return product + np.array(self.bias)
+
+
+class TablePreprocessing(Fitted):
+    """How a table's columns become a network's inputs and targets."""
+
+    inputs: tuple[Variable, ...] = Field(min_length=1)
+    targets: tuple[Variable, ...] = Field(min_length=1)
+    baselines: dict[str, LinearMap] = Field(default_factory=dict)
+
+    @property
+    def input_width(self) -> int:
+        return sum(variable.width for variable in self.inputs)
+
+    @property
+    def output_width(self) -> int:
+        return sum(variable.width for variable in self.targets)
+
+    @model_validator(mode="after")
+    def _check_baselines(self) -> Self:
+        shape = [self.input_width] * self.output_width
+        for name, baseline in self.baselines.items():
+            if len(baseline.bias) != self.output_width or list(map(len, baseline.weights)) not in ([], shape):
+                raise ValueError(f"the baseline {name!r} doesn't fit the columns")
+        return self
+
+
+class TableTask(Task):
+    """A subclass says only what its targets are, and how outputs are decoded and scored."""
+
+    target_kind: ClassVar[str]
+    constant_baseline: ClassVar[str]
+    decodes_logits: ClassVar[bool] = False
+
+    @abstractmethod
+    def usable_rows(self, table: Table, targets: Sequence[Column]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Which rows have their targets, and each row's stratum if the split has any."""
+
+    @abstractmethod
+    def fit_target(self, table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> Variable: ...
+
+    @abstractmethod
+    def read_targets(self, targets: Sequence[Any], table: Table, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's actual answer, and whether it has one."""
+
+    @abstractmethod
+    def encode_targets(self, targets: Sequence[Any], actual: np.ndarray) -> np.ndarray:
+        """Actual answers as the loss takes them."""
+
+    @abstractmethod
+    def decode(self, targets: Sequence[Any], outputs: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns of predictions."""
+
+    @abstractmethod
+    def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]: ...
+
+    @abstractmethod
+    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[Scatter | Confusion]: ...
+
+    @abstractmethod
+    def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
+        """The best outputs for a model that can't see the inputs."""
+
+    @abstractmethod
+    def fit_linear(self, x: np.ndarray, y: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Weights, a row for each output, and bias."""
+
+    def prepare(
+        self, table: Table, columns: Sequence[Column], split: SplitSettings, seed: int, preprocessing: Any = None
+    ) -> Prepared:
+        used = [column.replace(name=table.require(column.name)) for column in columns if column.role != "ignore"]
+        inputs, targets = ([column for column in used if column.role == role] for role in ("input", "target"))
+        if not targets:
+            raise DataError("No column is the target. Choose the column to predict.")
+        if len(targets) > 1 and not self.several_targets:
+            raise DataError(f"{self.title} takes one target, not {len(targets)}. Train a model for each.")
+        if not inputs:
+            raise DataError(f"{table.source} has no column to use as an input, only {shown(targets[0].name)}.")
+        usable, strata = self.usable_rows(table, targets)
+        rows = np.flatnonzero(usable)
+        if len(rows) < MIN_ROWS:
+            raise DataError(
+                f"{table.source} has {counted(len(rows), 'row')} with a value of {shown(targets[0].name)};"
+                f" training needs at least {MIN_ROWS}."
+            )
+        notes = _note_skipped(usable)
+        parts = split_rows(rows, split, seed, None if strata is None else strata[rows])
+        if preprocessing is None:
+            preprocessing = TablePreprocessing(
+                inputs=tuple(fit_variable(table, column, parts.training, notes) for column in inputs),
+                targets=tuple(self.fit_target(table, column, parts.training, notes) for column in targets),
+            )
+        if (width := preprocessing.input_width) > MAX_FEATURES:
+            raise DataError(f"The inputs make {width:,} features, above the limit of {MAX_FEATURES:,}. Ignore some.")
+        return Prepared(table, preprocessing, parts, (width,), (preprocessing.output_width,), tuple(notes))
+
+    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
+        raw = read_variables(table, preprocessing.inputs, notes)
+        rows, actual = self._answered(preprocessing, table, rows, notes)
+        return encode_rows(preprocessing.inputs, raw, rows), self.encode_targets(preprocessing.targets, actual)
+
+    def starter_graph(self, prepared: Prepared) -> Graph:
+        return recipe.starter_graph(prepared)
+
+    def starter_training(self, prepared: Prepared) -> TrainingSettings:
+        return recipe.starter_training(prepared, self.losses[0])
+
+    def with_baselines(self, preprocessing: Any, training: Samples) -> TablePreprocessing:
+        x, y = training
+        outputs, baselines = preprocessing.output_width, {}
+        if x.shape[1] * outputs <= _BASELINE_WEIGHTS:
+            step = ceil_div(x.size, _BASELINE_ELEMENTS)
+            some = np.random.default_rng(0).permutation(len(x))[::step]
+            with warnings.catch_warnings(action="ignore"):
+                weights, bias = self.fit_linear(x[some].astype(np.float64), y[some], outputs)
+            baselines["linear"] = LinearMap(weights=weights.tolist(), bias=bias.tolist())
+        baselines[self.constant_baseline] = LinearMap(bias=self.fit_constant(y, outputs).tolist())
+        return TablePreprocessing(inputs=preprocessing.inputs, targets=preprocessing.targets, baselines=baselines)
+
+    def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
+        notes = list(table.notes)
+        (outputs,) = _run([self._forward(network)], preprocessing, table, np.arange(table.row_count), notes)
+        return Predictions(table, self.decode(preprocessing.targets, outputs), tuple(notes))
+
+    def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
+        notes, targets = list(table.notes), preprocessing.targets
+        rows, actual = self._answered(preprocessing, table, rows, notes)
+        outputs = _run([self._forward(network), *preprocessing.baselines.values()], preprocessing, table, rows, notes)
+        with warnings.catch_warnings(action="ignore"):
+            metrics, *baselines = (_defined(self.score(targets, actual, each)) for each in outputs)
+        return Evaluation(
+            metrics,
+            dict(zip(preprocessing.baselines, baselines, strict=True)),
+            counted(len(rows), "row"),
+            tuple(self.views(targets, actual, outputs[0])),
+            tuple(notes),
+        )
+
+    def columns(self, preprocessing: Any) -> tuple[Column, ...]:
+        return tuple(
+            Column(name=variable.name, kind=variable.kind, role=role)
+            for role, variables in (("input", preprocessing.inputs), ("target", preprocessing.targets))
+            for variable in variables
+        )
+
+    def load_preprocessing(self, saved: Any, graph: Graph) -> TablePreprocessing:
+        loaded = TablePreprocessing.model_validate(saved)
+        kinds = [target.kind for target in loaded.targets]
+        if set(kinds) != {self.target_kind} or (len(kinds) > 1 and not self.several_targets):
+            raise ValueError(f"its targets don't suit {self.name}")
+        require_ends(graph, (loaded.input_width,), (loaded.output_width,))
+        return loaded
+
+    def _answered(
+        self, preprocessing: TablePreprocessing, table: Table, rows: np.ndarray | None, notes: list[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actual, present = self.read_targets(preprocessing.targets, table, notes)
+        if rows is None:
+            rows = np.flatnonzero(present)
+            notes += _note_skipped(present)
+        if not len(rows):
+            raise DataError(f"{table.source} has no row with a value of {shown(preprocessing.targets[0].name)}.")
+        return rows, actual[rows]
+
+    def _forward(self, network: Network) -> Forward:
+        def forward(features: np.ndarray) -> np.ndarray:
+            outputs = np.asarray(network.predict(features, logits=self.decodes_logits))
+            if not np.isfinite(outputs).all():
+                raise DataError("The network's outputs aren't finite. Train it again with a lower learning rate.")
+            return outputs
+
+        return forward
+
+
+def _run(
+    models: Sequence[Forward], preprocessing: TablePreprocessing, table: Table, rows: np.ndarray, notes: list[str]
+) -> list[np.ndarray]:
+    """Each model's outputs. Rows are encoded a block at a time, since one-hot features can dwarf the table."""
+    raw = read_variables(table, preprocessing.inputs, notes)
+    outputs = [np.empty((len(rows), preprocessing.output_width)) for _ in models]
+    block = ceil_div(_BLOCK_ELEMENTS, preprocessing.input_width)
+    for start in range(0, len(rows), block):
+        features = encode_rows(preprocessing.inputs, raw, rows[start : start + block])
+        for model, output in zip(models, outputs, strict=True):
+            output[start : start + block] = model(features)
+    return outputs
+
+
+def _note_skipped(usable: np.ndarray) -> list[str]:
+    skipped = np.flatnonzero(~usable)
+    return (
+        [f"Left out {counted(skipped.size, 'row')} with no target, from data row {skipped[0] + 1}."]
+        if skipped.size
+        else []
+    )
+
+
+def _defined(scores: dict[str, float]) -> Scores:
+    return {name: float(score) if np.isfinite(score) else None for name, score in scores.items()}

@@ -1,0 +1,196 @@
+"""Training in one call, as `lw.train` and `layerwright train` do."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from layerwright.core.devices import ComputeSettings, resolve
+from layerwright.core.errors import DataError, FileError, PropertyError, unknown_name
+from layerwright.core.files import PathLike
+from layerwright.data import (
+    Column,
+    ReadOptions,
+    SplitSettings,
+    Table,
+    TableSource,
+    guess_columns,
+    guess_target,
+    read_table,
+    sheet_names,
+)
+from layerwright.data.columns import why_useless
+from layerwright.data.options import option, shown
+from layerwright.model import Model, load
+from layerwright.model.model import logger
+from layerwright.network import Network
+from layerwright.network.folder import check_destination
+from layerwright.tasks import Prepared, Task, find_task, guess_task
+from layerwright.tasks.graphs import require_ends
+from layerwright.training import TrainingSettings
+from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, train_model
+
+Names = str | Sequence[str] | None
+
+_NOT_IN_THIS_VERSION = ("time", "horizon", "pretrained")
+_CONTINUED_RATE_SHARE = 0.2
+
+
+def train(
+    data: TableSource,
+    target: Names = None,
+    *,
+    task: str | None = None,
+    ignore: Names = None,
+    number: Names = None,
+    category: Names = None,
+    date: Names = None,
+    validation: TableSource = None,
+    network: Network | None = None,
+    from_model: Model | PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    seed: int = 0,
+    on_progress: OnProgress | None = None,
+    should_stop: ShouldStop | None = None,
+    **options: Any,
+) -> Model:
+    """Trains a model on a file or frame. Whatever isn't given is worked out, and logged to the `layerwright` logger.
+
+    `number`, `category` and `date` name columns to use as that kind. `validation` is other data, or the share of rows
+    to hold out. `network` is one's own network, of which a copy is trained; `from_model` goes on from a model's weights
+    and preprocessing. With `out` the model is saved there, and training keeps a checkpoint for `resume` beside it.
+    `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`.
+    """
+    check_seed(seed)
+    reading, compute, chosen = _sort_options(options)
+    resolve(compute)
+    checkpoint = _checkpoint_folder(out, overwrite, resume)
+    if network is not None and from_model is not None:
+        raise PropertyError("Give a network or a model to go on from, not both.")
+    earlier = load(from_model) if isinstance(from_model, str | os.PathLike) else from_model
+    if earlier is not None:
+        network = earlier.network
+    wanted = find_task(task) if task else None
+    targets, ignored = _names(target), _names(ignore)
+    kinds = {"number": _names(number), "category": _names(category), "date": _names(date)}
+
+    notes: list[str] = []
+    if earlier is not None and earlier.task is not None:
+        columns, job, preprocessing = earlier.columns, earlier.task, earlier.preprocessing
+        table = read_table(data, reading, [column.name for column in columns])
+        own = {table.require(column.name) for column in columns if column.role == "target"}
+        if (
+            ignored
+            or any(kinds.values())
+            or wanted not in (None, job)
+            or set(map(table.require, targets)) not in (set(), own)
+        ):
+            raise PropertyError(f"That model keeps its own task ({job.name}), target ({', '.join(own)}) and columns.")
+    else:
+        table, preprocessing = read_table(data, reading, targets), None
+        columns = _choose_columns(table, targets, ignored, kinds, notes)
+        job = wanted or guess_task(table, [column for column in columns if column.role == "target"])
+        if wanted is None:
+            logger.info("The task is %s; %s changes it.", job.name, option("task"))
+
+    split, other = _hold_out(validation, reading, columns)
+    prepared = job.prepare(table, columns, split, seed, preprocessing)
+    settings = job.starter_training(prepared)
+    if preprocessing is not None:
+        settings = settings.replace(
+            optimizer=settings.optimizer.replace(rate=settings.optimizer.rate * _CONTINUED_RATE_SHARE)
+        )
+    if "max_seconds" in chosen:
+        settings = settings.replace(epochs=None)
+    trained = _network(job, prepared, network, notes)
+    trained.compile(**dict(compute), seed=seed)
+    hooks = Hooks(on_progress, should_stop)
+    model = train_model(
+        job, prepared, trained, settings.replace(**chosen), hooks, checkpoint, resume, other, tuple(notes)
+    )
+    if out is not None and checkpoint is not None:
+        model.save(out, overwrite=overwrite or resume)
+        if model.history and model.history.stop_reason != "stopped":
+            shutil.rmtree(checkpoint, ignore_errors=True)
+    return model
+
+
+def _names(names: Names) -> list[str]:
+    return [] if names is None else [str(names)] if isinstance(names, str | int) else list(map(str, names))
+
+
+def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings, dict[str, Any]]:
+    families = (ReadOptions, ComputeSettings, TrainingSettings)
+    given = {name: value for name, value in options.items() if value is not None}
+    allowed = [name for family in families for name in family.properties()]
+    for name in given:
+        if name in _NOT_IN_THIS_VERSION:
+            raise PropertyError(f"This version of Layerwright doesn't have {option(name)}.")
+        if name not in allowed:
+            raise PropertyError(unknown_name("option", name, allowed))
+    reading, compute, training = ({k: v for k, v in given.items() if k in family.properties()} for family in families)
+    TrainingSettings(**training)
+    return ReadOptions(**reading), ComputeSettings(**compute), training
+
+
+def _checkpoint_folder(out: PathLike | None, overwrite: bool, resume: bool) -> Path | None:
+    """Refuses a destination that couldn't be written, before any time is spent."""
+    if out is None:
+        if resume:
+            raise PropertyError("resume needs out, the folder that the interrupted training was to write.")
+        return None
+    folder = Path(f"{Path(out).resolve()}.checkpoint")
+    if resume and not folder.is_dir():
+        raise FileError(f"There is no checkpoint of {out} to resume. Train without {option('resume')}.")
+    check_destination(out, overwrite or resume)
+    return folder
+
+
+def _choose_columns(
+    table: Table, targets: list[str], ignored: list[str], kinds: dict[str, list[str]], notes: list[str]
+) -> tuple[Column, ...]:
+    columns = {column.name: column for column in guess_columns(table)}
+    for kind, names in kinds.items():
+        columns |= {name: Column(name=name, kind=kind) for name in map(table.require, names)}
+    targets, ignored = list(map(table.require, targets)), list(map(table.require, ignored))
+    if both := [name for name in targets if name in ignored]:
+        raise DataError(f"{shown(both[0])} can't be both a target and ignored.")
+    useless = [column for column in columns.values() if column.role == "ignore" and column.name not in ignored]
+    columns |= {name: columns[name].replace(role="ignore") for name in ignored}
+    if not targets:
+        targets = [guess_target(list(columns.values()))]
+        logger.warning("The target is %s; %s changes it.", shown(targets[0]), option("target"))
+    notes += [
+        f"{why_useless(table, column.name, column.kind)} It is ignored, unless named by {option(column.kind)}."
+        for column in useless
+        if column.name not in targets
+    ]
+    chosen = [columns.pop(name).replace(role="target") for name in dict.fromkeys(targets)]
+    return (*columns.values(), *chosen)
+
+
+def _hold_out(
+    validation: TableSource, reading: ReadOptions, columns: Sequence[Column]
+) -> tuple[SplitSettings, Table | None]:
+    if validation is None:
+        return SplitSettings(), None
+    if isinstance(validation, int | float):
+        return SplitSettings(validation=validation), None
+    if not (isinstance(validation, str | os.PathLike) and sheet_names(validation)):
+        reading = reading.replace(sheet=None)
+    return SplitSettings(validation=0), read_table(validation, reading, [column.name for column in columns])
+
+
+def _network(task: Task, prepared: Prepared, own: Network | None, notes: list[str]) -> Network:
+    if own is None:
+        return Network(graph=task.starter_graph(prepared))
+    graph = task.adapt_graph(own.graph, prepared)
+    require_ends(graph, prepared.input_shape, prepared.output_shape)
+    network = own.copy()
+    if changed := [f"{node.label} is now {node.layer}" for node in graph if node != own.graph[node.label]]:
+        notes.append(f"To fit the data, {' and '.join(changed)}.")
+        network.graph = graph
+    return network

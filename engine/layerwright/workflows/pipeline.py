@@ -1,0 +1,82 @@
+"""From prepared data and a network to a scored model: the steps that every way of training shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from layerwright.core.errors import PropertyError
+from layerwright.data import Table
+from layerwright.data.options import counted
+from layerwright.model import Model
+from layerwright.model.model import log_notes, logger
+from layerwright.network import Network
+from layerwright.tasks import Evaluation, Prepared, Task
+from layerwright.training import Progress, TrainingSettings, fit
+
+OnProgress = Callable[[Progress], None]
+ShouldStop = Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Hooks:
+    on_progress: OnProgress | None = None
+    should_stop: ShouldStop | None = None
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 2**63:
+        raise PropertyError(f"seed can't be {seed!r}: it must be a whole number, at least 0 and below 2^63.")
+
+
+def train_model(
+    task: Task,
+    prepared: Prepared,
+    network: Network,
+    settings: TrainingSettings,
+    hooks: Hooks,
+    checkpoint: Path | None,
+    resume: bool,
+    validation: Table | None = None,
+    notes: tuple[str, ...] = (),
+) -> Model:
+    """Trains a compiled network. The model's evaluation is on the most independent rows that there are."""
+    if settings.loss.kind not in task.losses:
+        raise PropertyError(f"{task.title} can't use the loss {settings.loss.kind}. Use {', '.join(task.losses)}.")
+    table, split, preprocessing = prepared.table, prepared.split, prepared.preprocessing
+    found = [*notes, *table.notes, *prepared.notes]
+    training = task.samples(preprocessing, table, split.training, found)
+    if validation is not None:
+        held_out = task.samples(preprocessing, validation, None, found)
+    else:
+        held_out = task.samples(preprocessing, table, split.validation, []) if len(split.validation) else None
+    log_notes(found)
+    logger.info(
+        "Training %s on %s, with %s held out for validation.",
+        counted(network.graph.parameter_count, "parameter"),
+        counted(len(split.training), "row"),
+        f"{len(held_out[0]):,}" if held_out else "none",
+    )
+    history = fit(
+        network,
+        *training,
+        validation=held_out,
+        settings=settings,
+        on_progress=hooks.on_progress,
+        should_stop=hooks.should_stop,
+        checkpoint=checkpoint,
+        resume=resume,
+    )
+    model = Model(network, task, task.with_baselines(preprocessing, training), history)
+    evaluation = _score(task, model, prepared, validation)
+    return replace(model, evaluation=replace(evaluation, notes=tuple(dict.fromkeys(found))))
+
+
+def _score(task: Task, model: Model, prepared: Prepared, validation: Table | None) -> Evaluation:
+    table, split = prepared.table, prepared.split
+    choices = [("test", table, split.test), ("validation", validation, None), ("validation", table, split.validation)]
+    part, source, rows = next(
+        ((part, source, rows) for part, source, rows in choices if source and (rows is None or len(rows))),
+        ("training", table, split.training),
+    )
+    evaluation = task.evaluate(model.preprocessing, model.network, source, rows)
+    return replace(evaluation, scored_on=evaluation.scored_on.replace(" ", f" {part} ", 1))

@@ -1,0 +1,65 @@
+"""A project's file: saved atomically, and never over changes that this process hasn't seen."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from layerwright.core.errors import FileError
+from layerwright.core.files import PathLike, read_document, write_document
+
+PROJECT_SUFFIX = ".lwproj"
+
+_FORMAT = "layerwright-project"
+_VERSION = 1
+_LOCK_SECONDS = 10
+
+
+class ProjectConflict(FileError):
+    """Saving would replace a project that someone else wrote. Save elsewhere, or with overwrite=True."""
+
+
+@dataclass(eq=False)
+class ProjectFile:
+    """Where a project is kept, and what was last read or written there. All edits of one project share it."""
+
+    path: Path
+    checksum: str | None = None
+
+    def read(self) -> dict[str, Any]:
+        # Taken first, so that a write in between shows as a conflict and isn't lost.
+        self.checksum = file_checksum(self.path)
+        return read_document(self.path, _FORMAT, _VERSION)
+
+    def write(self, content: dict[str, Any], overwrite: bool) -> None:
+        from filelock import FileLock
+
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_LOCK_SECONDS):
+                if not overwrite and file_checksum(self.path) not in (None, self.checksum):
+                    what = "was changed by another window or program" if self.checksum else "already exists"
+                    raise ProjectConflict(f"{self.path} {what}. Save under another name, or choose to overwrite it.")
+                write_document(self.path, _FORMAT, _VERSION, content)
+                self.checksum = file_checksum(self.path)
+        except OSError as error:
+            raise FileError(f"Can't write {self.path}: {error.strerror or error}.") from error
+
+
+def file_checksum(path: PathLike) -> str | None:
+    """SHA-256, or None where there is no file to read."""
+    try:
+        if not Path(path).is_file():
+            return None
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return None
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # On another Windows drive.
+        return path.as_posix()

@@ -1,0 +1,252 @@
+"""The runs of a project: numbered folders, each with its model, history, settings and scores."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from layerwright.core.errors import FileError
+from layerwright.core.files import PathLike, read_document, write_document
+from layerwright.model import Model, load
+from layerwright.model.model import first_fault
+from layerwright.network import Network
+from layerwright.network.storage import Storage
+from layerwright.tasks import Evaluation, find_task
+from layerwright.tasks.graphs import require_ends
+from layerwright.training import History, TrainingSettings
+from layerwright.workflows.pipeline import Hooks, train_model
+
+if TYPE_CHECKING:
+    from layerwright.workflows.project import Project
+
+_FORMAT = "layerwright-run"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training of a project. Until it has ended, and if it was killed, it has no model, scores or history."""
+
+    folder: Path
+    started: datetime
+    task: str
+    targets: tuple[str, ...]
+    training: TrainingSettings
+    parameters: int
+    fingerprint: str
+    """Of everything that the result depends on."""
+    history: History = field(default_factory=History)
+    evaluation: Evaluation | None = None
+    """On the held-out rows, with the notes on the data."""
+    storage: Storage | None = None
+    """The network's buffers as training ended."""
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def has_model(self) -> bool:
+        return self.evaluation is not None
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether it was stopped or killed, and left a checkpoint."""
+        return any(self.checkpoint_folder.glob("*.json"))
+
+    @property
+    def model_folder(self) -> Path:
+        return self.folder / "model"
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.folder / "checkpoint"
+
+    @property
+    def project_path(self) -> Path:
+        """A copy of the project as it was trained."""
+        return self.folder / "project.lwproj"
+
+    def model(self, **compute: Any) -> Model:
+        """Loads the model; takes the options of `load`."""
+        return replace(load(self.model_folder, **compute), history=self.history, evaluation=self.evaluation)
+
+    def delete(self) -> None:
+        """Removes the run and its model, unless it is still training."""
+        with _writing(self.folder):
+            with _exclusive(self.folder):
+                (self.folder / "run.json").unlink(missing_ok=True)
+            shutil.rmtree(self.folder)
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "Run":
+        path = Path(folder).resolve()
+        content = read_document(path / "run.json", _FORMAT, _VERSION)
+        try:
+            return cls(
+                folder=path,
+                started=datetime.fromisoformat(content["started"]),
+                task=str(content["task"]),
+                targets=tuple(map(str, content["targets"])),
+                training=TrainingSettings(**content["training"]),
+                parameters=int(content["parameters"]),
+                fingerprint=str(content["fingerprint"]),
+                history=History.from_json(content["history"]),
+                evaluation=Evaluation.from_document(content["evaluation"]) if content["evaluation"] else None,
+                storage=TypeAdapter(Storage | None).validate_python(content["storage"]),
+            )
+        except (ValueError, TypeError, KeyError, OverflowError) as error:
+            raise FileError(f"The run {folder} is damaged: {first_fault(error)}") from None
+
+    def write(self) -> None:
+        content = {
+            "started": self.started.isoformat(),
+            "task": self.task,
+            "targets": self.targets,
+            "training": self.training.to_json(),
+            "parameters": self.parameters,
+            "fingerprint": self.fingerprint,
+            "storage": self.storage and self.storage.to_json(),
+            "history": self.history.to_json(),
+            "evaluation": self.evaluation and self.evaluation.to_document(),
+        }
+        write_document(self.folder / "run.json", _FORMAT, _VERSION, content)
+
+
+def list_runs(folder: PathLike) -> list[Run]:
+    """The runs in a folder that can be read, oldest first."""
+    runs = []
+    for path in _numbered(Path(folder)):
+        with suppress(FileError):
+            runs.append(Run.open(path))
+    return runs
+
+
+def move_runs(source: PathLike, destination: PathLike) -> list[Run]:
+    """Moves runs behind any that the destination has, as when a project is first saved. Returns the moved runs."""
+    from layerwright.workflows.project import Project
+
+    if Path(source).resolve() == Path(destination).resolve():
+        return list_runs(source)
+    moved = []
+    for run in list_runs(source):
+        folder = _new_run_folder(Path(destination))
+        with _writing(folder), _exclusive(run.folder):
+            shutil.copytree(run.folder, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".lock"))
+        moved.append(Run.open(folder))
+        Project.open(run.project_path).save_copy(moved[-1].project_path)
+        run.delete()
+    return moved
+
+
+def run_project(project: "Project", runs_folder: PathLike | None, hooks: Hooks, resume: bool) -> Run:
+    table = project.read_table()
+    assert project.data is not None
+    notes: tuple[str, ...] = ()
+    if project.data.state() == "changed":
+        notes = (f"{project.data.path} has changed since the project was made; training on it as it is now.",)
+        project = project.replace(data=project.data.of(table))
+    task, prepared = find_task(project.task), project.prepare(table)
+    graph = task.adapt_graph(project.graph, prepared) if len(project.graph) else task.starter_graph(prepared)
+    require_ends(graph, prepared.input_shape, prepared.output_shape)
+    network = Network(graph=graph)
+    network.compile(**dict(project.compute), seed=project.seed)
+
+    folder = Path(runs_folder or tempfile.mkdtemp(prefix="layerwright-runs-")).resolve()
+    fingerprint = _fingerprint(project)
+    if resume:
+        run = _run_to_resume(folder, fingerprint)
+    else:
+        started = datetime.now(UTC).replace(microsecond=0)
+        run = Run(
+            _new_run_folder(folder),
+            started,
+            task.name,
+            project.targets,
+            project.training,
+            graph.parameter_count,
+            fingerprint,
+        )
+    try:
+        with _exclusive(run.folder):
+            project.replace(graph=graph).save_copy(run.project_path)
+            run.write()
+            model = train_model(
+                task, prepared, network, project.training, hooks, run.checkpoint_folder, resume, notes=notes
+            )
+            assert model.history is not None
+            model.save(run.model_folder, overwrite=True)
+            run = replace(run, history=model.history, evaluation=model.evaluation, storage=network.storage)
+            run.write()
+    except BaseException:
+        if not resume and not run.can_resume and not run.model_folder.exists():
+            shutil.rmtree(run.folder, ignore_errors=True)
+        raise
+    if run.history.stop_reason != "stopped":
+        shutil.rmtree(run.checkpoint_folder, ignore_errors=True)
+    return run
+
+
+def _fingerprint(project: "Project") -> str:
+    content = project.to_json(Path.cwd())
+    data = [content["data"]["sha256"], content["data"]["decided"]]
+    parts = [data, *(content[key] for key in ("task", "columns", "split", "graph", "training", "seed"))]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _run_to_resume(folder: Path, fingerprint: str) -> Run:
+    runs = [run for run in list_runs(folder) if run.can_resume]
+    if not runs:
+        raise FileError(f"{folder} has no stopped or killed run to resume.")
+    if same := [run for run in runs if run.fingerprint == fingerprint]:
+        return same[-1]
+    raise FileError(f"Run {runs[-1].name} can't be resumed: the data, network or settings have changed since.")
+
+
+def _numbered(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name))
+
+
+def _new_run_folder(folder: Path) -> Path:
+    """Making the folder claims its number, so two processes never share one."""
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for number in count(max((int(path.name) for path in _numbered(folder)), default=0) + 1):
+            with suppress(FileExistsError):
+                (path := folder / f"{number:03}").mkdir()
+                break
+    return path
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"Can't write {folder}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    """The system releases the lock when a process dies, so a killed run is free again."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock", timeout=0)
+    with _writing(folder):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FileError(f"The run {folder} is training in another window or program.") from None
+    try:
+        yield
+    finally:
+        lock.release()
