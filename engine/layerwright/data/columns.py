@@ -20,6 +20,8 @@ _TARGET_NAMES = ("target", "label", "class", "outcome", "response", "y")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|index|row|rownames|no\.?|#|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]"
 )
+_DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datum|fecha)($|[ _.-])")
+_SERIAL_DATE = re.compile(r"[2-6][0-9]{4}(\.[0-9]+)?")
 _HISTOGRAM_BINS = 12
 _SUMMARY_ROWS = 100_000
 
@@ -129,6 +131,8 @@ def _guess_kind(table: Table, name: str) -> Kind:
         dates = table.dates(name)
         if dates.question or dates.unreadable < 0.2 * np.isfinite(dates.values).sum():
             return "date"
+    if _DATE_NAME.search(name) and all(map(_SERIAL_DATE.fullmatch, sample)):
+        return "date"
     if all(cell.isdigit() for cell in sample) and any(cell[0] == "0" != cell for cell in sample):
         return "category"
     numbers = table.sample_numbers(name)[0]

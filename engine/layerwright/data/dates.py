@@ -44,6 +44,6 @@ def days_expression(text: str, order: DateOrder | None) -> str:
     year_first = [mark.join(("%Y", "%m", "%d")) for mark in "/."]
     formats = ", ".join(literal(date + time) for date in (*numeric, *year_first, *_WITH_MONTH_NAMES) for time in _TIMES)
     return (
-        f"epoch(CASE WHEN regexp_matches({text}, '^ *\\d{{4}}-') THEN try_cast({text} AS TIMESTAMP)"
+        f"epoch(CASE WHEN regexp_matches({text}, '^ *\\d{{4}}-') THEN try_cast(trim({text}) AS TIMESTAMP)"
         f" ELSE try_strptime(trim({text}), [{formats}]) END) / 86400"
     )

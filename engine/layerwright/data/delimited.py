@@ -15,8 +15,8 @@ from layerwright.data.options import MAX_LINE_BYTES, SEPARATORS, ReadOptions, co
 from layerwright.data.store import CellStore, scratch_file
 
 # What spreadsheets and editors save. Left to itself the detector also offers rare DOS and Mac code pages.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "gb18030", "cp949", "big5"]
-_ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
+_ENCODINGS = ["cp1252", "cp1250", "cp1251", *(f"cp{page}" for page in range(1253, 1258)), "cp932", "gb18030", "cp949"]
+_ENCODINGS += ["big5", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -37,7 +37,7 @@ def load_delimited(
 
     # DuckDB reads regular files at full speed. Ragged ones, and any doubt about quotes, go row by row.
     regular = name != "space" and all(len(row) in (0, layout.width) for _, _, row in head[layout.start :])
-    if regular and f'{separator} "' not in text[:1_000_000]:
+    if regular and not re.search(f'[{separator}] +"', text[:1_000_000]):
         with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException), scratch_file() as copy:
             if encoding == "utf-8" and (layout.header_row, first_line) == (1, 2):
                 store.load_delimited(path, separator, layout.width, has_header=True)
@@ -52,15 +52,18 @@ def load_delimited(
 
 
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
-    from charset_normalizer import from_bytes
-
     content = path.read_bytes()
+    # The detector takes some valid UTF-8 for a code page, so it only sees what isn't.
+    with suppress(UnicodeError):
+        if encoding is None and 0 not in content[:2]:
+            return content.decode("utf-8-sig"), "utf-8"
     advice = f"Save it as UTF-8 CSV, or name its encoding with {option('encoding')}."
     if encoding is None:
-        match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-        if match is None:
+        from charset_normalizer import from_bytes
+
+        if not (matches := from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False)):
             raise DataError(f"{path} isn't a table in text, a workbook or Parquet. {advice}")
-        encoding = "utf-8" if match.encoding == "ascii" else match.encoding
+        encoding = min(matches, key=lambda match: (match.chaos, "cp1252" not in match.could_be_from_charset)).encoding
     try:
         return content.decode(encoding).removeprefix("\ufeff"), codecs.lookup(encoding).name
     except UnicodeError as error:

@@ -20,9 +20,9 @@ _UNIT = re.compile(
     r"|[kcmµMG]?(m|g|s|l|L|h|min|in|ft|lb|Pa|Hz|N|W|Wh|V|A|J|K|mol)[23²³]?(/\w{1,4})?"
 )
 _TOTAL = re.compile(
-    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt\w*|average|mean|итого|合计|合計)\b.{0,20}",
-    re.I,
+    r"(?i)((grand|sub) ?)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt\w*|итого|合计|合計)\b.{0,20}"
 )
+_MEAN = re.compile(r"(?i)(average|mean|avg|median|mittelwert|moyenne)[:.]?")
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,8 @@ def is_footer(row: Row, above: Sequence[Row]) -> bool:
     position, label = filled[0]
     if parse_number(label) or is_missing(label, among_numbers=True) or any(tidy(r[position]) == label for r in above):
         return False
-    if _TOTAL.fullmatch(label):
+    # In a short file, "average" may well be a grade that the rows above just don't have.
+    if _TOTAL.fullmatch(label) or (_MEAN.fullmatch(label) and (len(above) >= 20 or len(filled) < len(row))):
         return all(parse_number(cell) or is_missing(cell, among_numbers=True) for _, cell in filled[1:])
     return len(filled) == 1 and position == 0 and median(map(_filled, above)) >= (2 if label == "```" else 3)
 
@@ -177,7 +178,7 @@ class _Evidence:
         def in_order(row: Row) -> bool:
             values = [number.point or 0.0 for number in map(parse_number, self._under_values(row)) if number]
             steps = [after - before for before, after in pairwise(values)]
-            if len(steps) < 5:
+            if len(steps) < (2 if len(values) < len(self._under_values(row)) else 5):
                 return bool(steps) and set(steps) == {1} and (values[0] == 0 or 1800 < values[0] < 2200)
             return min(steps) > 0 or max(steps) < 0
 

@@ -19,8 +19,6 @@ TableSource = Any
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".parquet", ".pq", *WORKBOOK_SUFFIXES)
 
-MAX_SHEET_CELLS = 200_000_000
-
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAX_FOOTER_ROWS = 10
 
@@ -64,8 +62,15 @@ def _reading(name: str) -> Iterator[None]:
         raise DataError(f"Can't read {name}: {error.strerror or error}.") from error
     except (MemoryError, duckdb.OutOfMemoryException):
         raise DataError(f"{name} doesn't fit in memory. Use fewer rows or columns.") from None
-    except (duckdb.Error, CalamineError) as error:
-        raise DataError(f"Can't read {name} as a table: {str(error).splitlines()[0]}") from None
+    except BaseException as error:
+        # A panic in the workbook reader arrives as a class that can't be imported.
+        if (
+            not isinstance(error, duckdb.Error | CalamineError | UnicodeError)
+            and type(error).__name__ != "PanicException"
+        ):
+            raise
+        cause, _, _ = str(error).partition("\n")
+        raise DataError(f"Can't read {name} as a table: {cause}") from None
 
 
 def _signature(path: Path) -> bytes:
@@ -106,6 +111,7 @@ def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int
         count = 0
         while count < min(_MAX_FOOTER_ROWS, len(tail)) and is_footer(tail[-count - 1], tail[: -count - 1]):
             count += 1
+        count = count or int(len(tail) > 3 and _holds_sums(store, tail))
     if count and tail:
         store.delete_last(count)
         first = shown(", ".join(cell for cell in tail[-count:][0] if cell))
@@ -113,6 +119,16 @@ def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int
             f"Skipped {counted(count, 'row')} of totals or remarks, from {first}; see {option('footer_rows')}."
         )
     return count
+
+
+def _holds_sums(store: CellStore, tail: list[tuple[str, ...]]) -> bool:
+    """Whether the last row has no label, and nothing but the sums of the cells above it."""
+    filled = {index: cell.strip() for index, cell in enumerate(tail[-1]) if cell.strip()}
+    if len(filled) == store.width < 2 or any(
+        row[index].strip() == cell for row in tail[:-1] for index, cell in filled.items()
+    ):
+        return False
+    return all(store.last_is_sum(index, cell) for index, cell in filled.items())
 
 
 def _open_workbook(path: Path) -> Any:
@@ -135,11 +151,7 @@ def _load_sheet(
         spellings = {str(number): name for number, name in enumerate(names, 1)} | {n.casefold(): n for n in names}
         if (name := spellings.get(options.sheet.casefold(), "")) == "":
             raise DataError(f"{path}: {unknown_name('sheet', options.sheet, names)}")
-    sheet = workbook.get_sheet_by_name(name)
-    height, width = (last + 1 for last in sheet.end or (-1, -1))
-    check_width(str(path), width)
-    if height * width > MAX_SHEET_CELLS:
-        raise DataError(f"The sheet {name!r} of {path} spans more than the limit of {MAX_SHEET_CELLS:,} cells.")
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
     layout = find_layout(str(path), rows[: head_size(options)], options, expected)
     store.load_rows(rows[layout.start :], layout.width)
@@ -157,7 +169,7 @@ def _choose_sheet(path: Path, workbook: Any) -> str:
     if not names:
         raise DataError(f"{path} has no visible sheet. Choose one with {option('sheet')}.")
     if len(names) > 1:
-        sheets = map(workbook.get_sheet_by_name, names)
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         names = [sheet.name for sheet in sheets if sheet.height > 1 and sheet.width > 1] or names[:1]
     if len(names) > 1:
         raise DataError(f"{path} has several tables: {', '.join(map(repr, names))}. Choose one with {option('sheet')}.")

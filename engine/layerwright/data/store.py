@@ -122,6 +122,11 @@ class CellStore:
             return 0
         return int(self.query(f"DELETE FROM cells WHERE {same[0]} AND list_bool_and([{', '.join(same)}])")[0][0])
 
+    def last_is_sum(self, column: int, last: str) -> bool:
+        """Whether a column's last cell is, up to rounding, the sum of the others."""
+        value, own = (f"try_cast(replace({text}, ',', '.') AS DOUBLE)" for text in (self.text(column), literal(last)))
+        return bool(self.query(f"SELECT abs(sum({value}) - 2 * {own}) < 1e-5 * abs({own}) FROM cells")[0][0])
+
     def delete_last(self, count: int) -> None:
         self.query(f"DELETE FROM cells WHERE rowid IN (SELECT rowid FROM cells ORDER BY rowid DESC LIMIT {count})")
 

@@ -90,7 +90,7 @@ class Classification(TableTask):
         if (actual < 0).any():
             raise DataError(
                 f"{shown(targets[0].name)} has labels other than the model's, which are"
-                f" {', '.join(map(shown, targets[0].levels[:20]))}. Remove those rows, or train a new model on them all."
+                f" {', '.join(map(shown, targets[0].levels[:20]))}. Remove those rows, or train a new model."
             )
         return actual
 

@@ -53,6 +53,11 @@ class TablePreprocessing(Fitted):
         return sum(variable.width for variable in self.inputs)
 
     @property
+    def number_width(self) -> int:
+        """How many features, all at the start, come from numbers and dates."""
+        return sum(variable.width for variable in self.inputs if variable.kind != "category")
+
+    @property
     def output_width(self) -> int:
         return sum(variable.width for variable in self.targets)
 
@@ -126,6 +131,7 @@ class TableTask(Task):
         notes = _note_skipped(usable)
         parts = split_rows(rows, split, seed, None if strata is None else strata[rows])
         if preprocessing is None:
+            inputs.sort(key=lambda column: column.kind == "category")
             preprocessing = TablePreprocessing(
                 inputs=tuple(fit_variable(table, column, parts.training, notes) for column in inputs),
                 targets=tuple(self.fit_target(table, column, parts.training, notes) for column in targets),
