@@ -228,4 +228,6 @@ def devices() -> None:
     """List what is usable here, and why not."""
     from layerwright.backends import describe_devices
 
-    print(describe_devices())
+    for device in describe_devices():
+        state = f"usable in {', '.join(device.precisions)}" if device.usable else "not usable"
+        print(f"{device.name:5} {state}: {device.description}")

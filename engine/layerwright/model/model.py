@@ -1,5 +1,7 @@
 """A trained network together with all that it needs to work on raw data."""
 
+import hashlib
+import json
 import logging
 import os
 from dataclasses import dataclass
@@ -60,9 +62,10 @@ class Model:
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Writes a model folder. A failure at any point leaves the old version or the new one whole."""
-        extra = (
-            {"task": self.task.name, "preprocessing": self.preprocessing.model_dump(mode="json")} if self.task else {}
-        )
+        extra: dict[str, Any] = {}
+        if self.task is not None:
+            fitted = self.preprocessing.model_dump(mode="json")
+            extra = {"task": self.task.name, "preprocessing": fitted, "preprocessing_sha256": _checksum(fitted)}
         save_network(self.network, folder, extra=extra, overwrite=overwrite)
 
     def info(self) -> dict[str, Any]:
@@ -97,15 +100,22 @@ class Model:
 def load(folder: PathLike, device: str = "auto", precision: str = "auto", threads: int | None = None) -> Model:
     """Opens a model folder, or raises a FileError that says what is wrong with it."""
     network, extra = load_network(folder, ComputeSettings(device=device, precision=precision, threads=threads))
-    if extra.get("task") is None:
+    if "task" not in extra and "preprocessing" not in extra:
         return Model(network)
     from layerwright.tasks import find_task
 
     try:
-        task = find_task(extra["task"])
-        return Model(network, task, task.load_preprocessing(extra.get("preprocessing"), network.graph))
+        task = find_task(extra.get("task", ""))
+        preprocessing = task.load_preprocessing(extra.get("preprocessing"), network.graph)
+        if _checksum(extra["preprocessing"]) != extra.get("preprocessing_sha256"):
+            raise ValueError("its preprocessing is damaged or was changed, as its checksum doesn't match.")
+        return Model(network, task, preprocessing)
     except ValueError as error:
         raise FileError(f"The model {folder} can't be used: {first_fault(error)}") from None
+
+
+def _checksum(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def first_fault(error: Exception) -> str:

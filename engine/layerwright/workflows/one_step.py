@@ -1,13 +1,13 @@
 """Training in one call, as `lw.train` and `layerwright train` do."""
 
 import os
-import shutil
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from layerwright.core.devices import ComputeSettings, resolve
-from layerwright.core.errors import DataError, FileError, PropertyError, unknown_name
+from layerwright.core.errors import DataError, PropertyError, unknown_name
 from layerwright.core.files import PathLike
 from layerwright.data import (
     Column,
@@ -26,10 +26,11 @@ from layerwright.model import Model, load
 from layerwright.model.model import logger
 from layerwright.network import Network
 from layerwright.network.folder import check_destination
+from layerwright.network.network import WeightsReset
 from layerwright.tasks import Prepared, Task, find_task, guess_task
 from layerwright.tasks.graphs import require_ends
 from layerwright.training import TrainingSettings
-from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, train_model
+from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
 
 Names = str | Sequence[str] | None
 
@@ -67,7 +68,15 @@ def train(
     check_seed(seed)
     reading, compute, chosen = _sort_options(options)
     resolve(compute)
-    checkpoint = _checkpoint_folder(out, overwrite, resume)
+    checkpoint = None if out is None else Path(f"{Path(out).resolve()}.checkpoint")
+    if resume and checkpoint is None:
+        raise PropertyError("resume needs out, the folder that the interrupted training was to write.")
+    # A model beside a checkpoint is what the stopped run had so far.
+    resumes = resume and checkpoint is not None and has_checkpoint(checkpoint)
+    if out is not None:
+        check_destination(out, overwrite or resumes)
+    if resume and not resumes:
+        logger.warning("There is no checkpoint of %s, so training starts from the beginning.", out)
     if network is not None and from_model is not None:
         raise PropertyError("Give a network or a model to go on from, not both.")
     earlier = load(from_model) if isinstance(from_model, str | os.PathLike) else from_model
@@ -111,10 +120,8 @@ def train(
     model = train_model(
         job, prepared, trained, settings.replace(**chosen), hooks, checkpoint, resume, other, tuple(notes)
     )
-    if out is not None and checkpoint is not None:
-        model.save(out, overwrite=overwrite or resume)
-        if model.history and model.history.stop_reason != "stopped":
-            shutil.rmtree(checkpoint, ignore_errors=True)
+    if out is not None:
+        model.save(out, overwrite or resumes)
     return model
 
 
@@ -134,19 +141,6 @@ def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings
     reading, compute, training = ({k: v for k, v in given.items() if k in family.properties()} for family in families)
     TrainingSettings(**training)
     return ReadOptions(**reading), ComputeSettings(**compute), training
-
-
-def _checkpoint_folder(out: PathLike | None, overwrite: bool, resume: bool) -> Path | None:
-    """Refuses a destination that couldn't be written, before any time is spent."""
-    if out is None:
-        if resume:
-            raise PropertyError("resume needs out, the folder that the interrupted training was to write.")
-        return None
-    folder = Path(f"{Path(out).resolve()}.checkpoint")
-    if resume and not folder.is_dir():
-        raise FileError(f"There is no checkpoint of {out} to resume. Train without {option('resume')}.")
-    check_destination(out, overwrite or resume)
-    return folder
 
 
 def _choose_columns(
@@ -192,5 +186,7 @@ def _network(task: Task, prepared: Prepared, own: Network | None, notes: list[st
     network = own.copy()
     if changed := [f"{node.label} is now {node.layer}" for node in graph if node != own.graph[node.label]]:
         notes.append(f"To fit the data, {' and '.join(changed)}.")
-        network.graph = graph
+        with warnings.catch_warnings(action="ignore", category=WeightsReset):
+            if reset := network.update_graph(graph):
+                notes.append(f"The weights of {', '.join(reset)} start anew.")
     return network

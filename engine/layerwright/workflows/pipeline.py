@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from layerwright.core.errors import PropertyError
+from layerwright.core.errors import LayerwrightError, PropertyError
 from layerwright.data import Table
 from layerwright.data.options import counted
 from layerwright.model import Model
@@ -12,6 +12,7 @@ from layerwright.model.model import log_notes, logger
 from layerwright.network import Network
 from layerwright.tasks import Evaluation, Prepared, Task
 from layerwright.training import Progress, TrainingSettings, fit
+from layerwright.training.checkpoint import FILE as CHECKPOINT_FILE
 
 OnProgress = Callable[[Progress], None]
 ShouldStop = Callable[[], bool]
@@ -26,6 +27,10 @@ class Hooks:
 def check_seed(seed: object) -> None:
     if not isinstance(seed, int) or not 0 <= seed < 2**63:
         raise PropertyError(f"seed can't be {seed!r}: it must be a whole number, at least 0 and below 2^63.")
+
+
+def has_checkpoint(folder: Path) -> bool:
+    return (folder / CHECKPOINT_FILE).is_file()
 
 
 def train_model(
@@ -66,6 +71,8 @@ def train_model(
         checkpoint=checkpoint,
         resume=resume,
     )
+    if history.stop_reason == "diverged" and not history.best_epoch:
+        raise LayerwrightError(history.message)
     model = Model(network, task, task.with_baselines(preprocessing, training), history)
     evaluation = _score(task, model, prepared, validation)
     return replace(model, evaluation=replace(evaluation, notes=tuple(dict.fromkeys(found))))

@@ -23,7 +23,7 @@ from layerwright.network.storage import Storage
 from layerwright.tasks import Evaluation, find_task
 from layerwright.tasks.graphs import require_ends
 from layerwright.training import History, TrainingSettings
-from layerwright.workflows.pipeline import Hooks, train_model
+from layerwright.workflows.pipeline import Hooks, has_checkpoint, train_model
 
 if TYPE_CHECKING:
     from layerwright.workflows.project import Project
@@ -60,8 +60,8 @@ class Run:
 
     @property
     def can_resume(self) -> bool:
-        """Whether it was stopped or killed, and left a checkpoint."""
-        return any(self.checkpoint_folder.glob("*.json"))
+        """Whether it was stopped or killed, or hasn't ended yet. One killed before its first checkpoint starts again."""
+        return not self.has_model or has_checkpoint(self.checkpoint_folder)
 
     @property
     def model_folder(self) -> Path:
@@ -188,11 +188,9 @@ def run_project(project: "Project", runs_folder: PathLike | None, hooks: Hooks, 
             run = replace(run, history=model.history, evaluation=model.evaluation, storage=network.storage)
             run.write()
     except BaseException:
-        if not resume and not run.can_resume and not run.model_folder.exists():
+        if not resume and not has_checkpoint(run.checkpoint_folder) and not run.model_folder.exists():
             shutil.rmtree(run.folder, ignore_errors=True)
         raise
-    if run.history.stop_reason != "stopped":
-        shutil.rmtree(run.checkpoint_folder, ignore_errors=True)
     return run
 
 
