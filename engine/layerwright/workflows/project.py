@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,7 +34,7 @@ from layerwright.tasks.graphs import end_problems
 from layerwright.training import TrainingSettings
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectFile, file_checksum, relative_path
-from layerwright.workflows.runs import Run, list_runs, run_project
+from layerwright.workflows.runs import OnStart, Run, fingerprint_of, list_runs, run_project
 
 Positions = Mapping[str, tuple[float, float]]
 
@@ -226,6 +227,11 @@ class Project:
         """NAME.runs beside the project's file; None until it has one."""
         return self.path and self.path.with_suffix(".runs")
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equals a run's while nothing that its result depends on has changed."""
+        return fingerprint_of(self)
+
     def runs(self) -> list[Run]:
         """Oldest first."""
         return list_runs(self.runs_folder) if self.runs_folder else []
@@ -233,6 +239,7 @@ class Project:
     def run(
         self,
         *,
+        on_start: OnStart | None = None,
         on_progress: OnProgress | None = None,
         should_stop: ShouldStop | None = None,
         resume: bool = False,
@@ -242,9 +249,10 @@ class Project:
 
         A stop request or Ctrl-C keeps the best epoch so far. `resume` goes on with the latest run that was stopped or
         killed, if the project is still the same. A project with no file runs in `runs_folder`, or else in a new
-        temporary folder; after saving it, `move_runs` brings those runs along.
+        temporary folder; after saving it, `move_runs` brings those runs along. `on_start` is given the run and its
+        network before training begins, so that `on_progress` can look at the network's storage or weights.
         """
-        return run_project(self, runs_folder or self.runs_folder, Hooks(on_progress, should_stop), resume)
+        return run_project(self, runs_folder or self.runs_folder, Hooks(on_progress, should_stop), resume, on_start)
 
     # Files.
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 _FORMAT = "layerwright-run"
 _VERSION = 1
+
+OnStart = Callable[["Run", Network], None]
 
 
 @dataclass(frozen=True)
@@ -131,8 +133,11 @@ def list_runs(folder: PathLike) -> list[Run]:
     return runs
 
 
-def move_runs(source: PathLike, destination: PathLike) -> list[Run]:
-    """Moves runs behind any that the destination has, as when a project is first saved. Returns the moved runs."""
+def move_runs(source: PathLike, destination: PathLike, *, keep: bool = False) -> list[Run]:
+    """Moves runs behind any that the destination has, as when a project is first saved; `keep` copies them.
+
+    Returns the runs in their new place.
+    """
     from layerwright.workflows.project import Project
 
     if Path(source).resolve() == Path(destination).resolve():
@@ -144,11 +149,14 @@ def move_runs(source: PathLike, destination: PathLike) -> list[Run]:
             shutil.copytree(run.folder, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".lock"))
         moved.append(Run.open(folder))
         Project.open(run.project_path).save_copy(moved[-1].project_path)
-        run.delete()
+        if not keep:
+            run.delete()
     return moved
 
 
-def run_project(project: "Project", runs_folder: PathLike | None, hooks: Hooks, resume: bool) -> Run:
+def run_project(
+    project: "Project", runs_folder: PathLike | None, hooks: Hooks, resume: bool, on_start: OnStart | None
+) -> Run:
     table = project.read_table()
     assert project.data is not None
     notes: tuple[str, ...] = ()
@@ -162,7 +170,7 @@ def run_project(project: "Project", runs_folder: PathLike | None, hooks: Hooks, 
     network.compile(**dict(project.compute), seed=project.seed)
 
     folder = Path(runs_folder or tempfile.mkdtemp(prefix="layerwright-runs-")).resolve()
-    fingerprint = _fingerprint(project)
+    fingerprint = project.fingerprint
     if resume:
         run = _run_to_resume(folder, fingerprint)
     else:
@@ -180,6 +188,8 @@ def run_project(project: "Project", runs_folder: PathLike | None, hooks: Hooks, 
         with _exclusive(run.folder):
             project.replace(graph=graph).save_copy(run.project_path)
             run.write()
+            if on_start:
+                on_start(run, network)
             model = train_model(
                 task, prepared, network, project.training, hooks, run.checkpoint_folder, resume, notes=notes
             )
@@ -194,9 +204,9 @@ def run_project(project: "Project", runs_folder: PathLike | None, hooks: Hooks, 
     return run
 
 
-def _fingerprint(project: "Project") -> str:
+def fingerprint_of(project: "Project") -> str:
     content = project.to_json(Path.cwd())
-    data = [content["data"]["sha256"], content["data"]["decided"]]
+    data = content["data"] and [content["data"]["sha256"], content["data"]["decided"]]
     parts = [data, *(content[key] for key in ("task", "columns", "split", "graph", "training", "seed"))]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
