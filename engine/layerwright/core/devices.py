@@ -9,6 +9,7 @@ from layerwright.core.properties import Record, prop
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "fp32", "tf32", "bf16"]
 
+MAX_THREADS = 256
 NO_CUDA = "this version of Layerwright has no CUDA back end"
 
 
@@ -17,7 +18,7 @@ class ComputeSettings(Record):
 
     device: Device = prop("auto", "Where to compute. Auto takes CUDA when it works, else the CPU.")
     precision: Precision = prop("auto", "The number format of matrix products. Auto is FP32 on the CPU.")
-    threads: int | None = prop(None, "CPU threads; none means one for each usable core.", ge=1, le=256)
+    threads: int | None = prop(None, "CPU threads; none means one for each usable core.", ge=1, le=MAX_THREADS)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def resolve(settings: ComputeSettings) -> Placement:
     return Placement(
         device="cpu",
         precision="fp32",
-        threads=settings.threads or default_threads(),
+        threads=settings.threads or min(default_threads(), MAX_THREADS),
         device_reason="The CPU was chosen." if settings.device == "cpu" else f"Auto takes the CPU: {NO_CUDA}.",
         precision_reason="FP32 was chosen." if settings.precision == "fp32" else "Auto is FP32 on the CPU.",
     )

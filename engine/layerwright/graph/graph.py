@@ -100,10 +100,10 @@ class Graph:
         problems = list(self.analysis.problems)
         if not self.inputs:
             problems.append(Problem("", "The network has no input."))
-        elif self.output_variables and (first := self.info.get(self.outputs[0]) if self.outputs else None):
-            if first.shape[-1] != len(self.output_variables):
-                message = f"{len(self.output_variables)} output variables are named, but there are {first.shape[-1]}."
-                problems.append(Problem(self.outputs[0], message))
+        first = self.info.get(self.outputs[0]) if self.outputs else None
+        if first and self.output_variables and first.shape[-1] != len(self.output_variables):
+            message = f"{len(self.output_variables)} output variables are named, but there are {first.shape[-1]}."
+            problems.append(Problem(self.outputs[0], message))
         return tuple(problems)
 
     def require_valid(self) -> None:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from layerwright.core.errors import GraphError
@@ -55,8 +55,12 @@ def trace(
     training: bool = False,
     fed_shapes: Mapping[str, Shape] | None = None,
     declared: Mapping[str, Spec] | None = None,
+    feed: Callable[[Tensor], Tensor] = lambda tensor: tensor,
 ) -> Trace:
-    """`fed_shapes` gives inputs other lengths, or feeds data in place of the results of other layers."""
+    """`fed_shapes` gives inputs other lengths, or feeds data in place of the results of other layers.
+
+    `feed` may replace each input tensor by one that is computed, such as a batch drawn from a data set.
+    """
     result = Trace(Recording(training, dict(declared or {})))
     fed_shapes = fed_shapes or {}
     id_sources = {source for node in nodes if node.layer.takes_ids for source in node.sources}
@@ -70,12 +74,14 @@ def trace(
             if isinstance(node.layer, Input):
                 shape = (batch, *fed_shapes.get(node.label, node.layer.shape))
                 checked_size(shape)
-                sources = [Tensor(shape, "int32" if node.label in id_sources else "float32", "input", node.label)]
+                sources = [
+                    feed(Tensor(shape, "int32" if node.label in id_sources else "float32", "input", f"x:{node.label}"))
+                ]
                 result.fed[node.label] = sources[0]
             output = _run(node, sources, batch, result)
             if node.label in fed_shapes and node.label not in result.fed:
                 output = result.fed[node.label] = Tensor(
-                    (batch, *fed_shapes[node.label]), role="input", name=node.label
+                    (batch, *fed_shapes[node.label]), role="input", name=f"x:{node.label}"
                 )
             result.results[node.label] = output
         except GraphError as error:

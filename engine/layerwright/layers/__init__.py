@@ -21,6 +21,7 @@ from layerwright.layers.recurrent import Gru, Lstm, Rnn
 from layerwright.layers.scaling import Clamp, Scaling, Unscaling
 from layerwright.layers.scope import Scope
 from layerwright.layers.shaping import Add, Concatenate, Flatten, Multiply, Permute, Reshape, Split
+from layerwright.layers.tabular import Periodic
 
 __all__ = [
     "Activation",
@@ -50,6 +51,7 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "Multiply",
+    "Periodic",
     "Permute",
     "Reshape",
     "ResidualBlock",

@@ -25,6 +25,8 @@ class Layer(Component):
     """Whether an input that feeds it holds whole-number ids."""
     keeps_steps: ClassVar[bool] = True
     """Whether step i of its result belongs to step i of its source, so that padding stays padding."""
+    resetting_properties: ClassVar[tuple[str, ...]] = ()
+    """Properties whose change makes its parameters or states useless, though their shapes stay."""
 
     @abstractmethod
     def forward(self, scope: "Scope", *sources: Any, **unused: Any) -> Tensor:

@@ -56,10 +56,7 @@ class _Pooling(Windowed):
         window = self.padded(window, image, self.padding, self.margin)
         if any(max(window.before[axis], window.after[axis]) >= window.size[axis] for axis in (0, 1)):
             raise GraphError("The padding must be smaller than the window.")
-        if self.averages:
-            pooled = self._average(image, window, scope.mask(x))
-        else:
-            pooled = _pool(image, window, _largest, -inf)
+        pooled = self._average(image, window, scope.mask(x)) if self.averages else _pool(image, window, _largest, -inf)
         result = self.masked_like(scope, self.from_image(pooled), x, window)
         return scope.with_mask(scope.fill_padding(result), scope.mask(result))
 

@@ -60,6 +60,7 @@ class _Recurrent(WeightedLayer):
                 mask=scope.mask(x),
                 reverse=bool(prefix),
                 every_step=self.sequence,
+                training=scope.training,
             )
             for prefix in (["", "reverse_"] if self.bidirectional else [""])
         ]

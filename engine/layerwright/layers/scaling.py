@@ -22,6 +22,7 @@ class FittedScale(Layer):
     """A centre and a spread for each feature, measured when the network first trains unless they are given."""
 
     category = "Scaling"
+    resetting_properties = ("method",)
     measures: ClassVar[Literal["source", "targets"]]
 
     method: Literal["standard", "min_max", "robust"] = prop(

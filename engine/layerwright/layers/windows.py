@@ -57,18 +57,16 @@ class Windowed(Layer):
         mask = scope.mask(source)
         if mask is None:
             return result
-        # A window exists if all that the layer's own padding can't supply is real.
+        # The sequence alone has this window if it reaches the step that the layer's own end padding can't supply,
+        # and starts by the step that its start padding can't.
         reach = window.span(1) - 1
-        ends = sorted((min(window.before[1], reach), max(reach - window.after[1], 0)))
-        real = ops.pool(
-            ops.reshape(mask, (mask.shape[0], 1, mask.shape[1], 1)),
-            replace(window, size=(1, 2), dilation=(1, ends[1] - ends[0]), before=(0, window.before[1] - ends[0]))
-            if ends[0] < ends[1]
-            else replace(window, size=(1, 1), before=(0, window.before[1] - ends[0])),
-            (lambda taps: taps[0] * taps[-1])
-            if window.before[1] + window.after[1] <= reach
-            else (lambda taps: ops.maximum(taps[0], taps[-1])),
-            0.0,
+        first, last = min(window.before[1], reach), max(reach - window.after[1], 0)
+        ends = replace(
+            window,
+            size=(1, 1 if first == last else 2),
+            dilation=(1, abs(last - first) or 1),
+            before=(0, window.before[1] - min(first, last)),
         )
-        steps = ops.take_slice(ops.reshape(real, real.shape[::2]), 1, 0, result.shape[1])
-        return scope.with_mask(result, steps)
+        both = ops.minimum if first <= last else ops.maximum
+        real = ops.pool(self.as_image(ops.reshape(mask, (*mask.shape, 1))), ends, lambda at: both(at[0], at[-1]), 0.0)
+        return scope.with_mask(result, ops.take_slice(ops.reshape(real, real.shape[::2]), 1, 0, result.shape[1]))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from math import pi
 from typing import Literal
 
-from layerwright.ops.elementwise import apply
-from layerwright.ops.formula import Expr, erf, exp, maximum, minimum, sigmoid, softmax, softplus, tanh, where
+from layerwright.ops.elementwise import Map, Result, apply
+from layerwright.ops.formula import Expr, argument, erf, exp, maximum, minimum, sigmoid, softmax, softplus, tanh, where
+from layerwright.ops.layout import Reshape, reshape
 from layerwright.ops.tensor import Tensor
 
 ActivationName = Literal[
@@ -29,3 +30,15 @@ ACTIVATIONS: dict[ActivationName, Callable[[Expr], Expr]] = {
 
 def activate(x: Tensor, name: ActivationName) -> Tensor:
     return apply(ACTIVATIONS[name], x)
+
+
+def without_final(x: Tensor, *names: ActivationName) -> Tensor:
+    """What x was before one of these activations, if that was the last thing to happen to it; otherwise x."""
+    if x.call is None:
+        return x
+    operation = x.call.operation
+    if isinstance(operation, Reshape):
+        before = without_final(x.call.inputs[0], *names)
+        return x if before is x.call.inputs[0] else reshape(before, x.shape)
+    candidates = [Map(x.shape, (Result(ACTIVATIONS[name](argument(0)), x.shape),)) for name in names]
+    return x.call.inputs[0] if operation in candidates else x

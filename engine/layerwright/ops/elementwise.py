@@ -1,7 +1,7 @@
 """Formulas over tensors. One operation covers activations, arithmetic, normalisation, losses, sums and optimisers."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -73,7 +73,7 @@ class Operands:
         self.tensors = list(tensors)
 
     def __getitem__(self, tensor: Tensor) -> Expr:
-        if tensor.data is not None and tensor.size == 1:
+        if tensor.data is not None and tensor.data.size == 1:
             return formula.constant(tensor.data.item(), tensor.dtype)
         if tensor not in self.tensors:
             self.tensors.append(tensor)
@@ -88,7 +88,7 @@ class Operands:
         return tuple(self.tensors[node.value] for node in used), tuple(renumbered)
 
     def evaluate(self, shape: Shape, results: Iterable[Result]) -> list[Tensor]:
-        """One tensor for each result. A result that is just one of the operands costs nothing."""
+        """One tensor for each result. A result that is a constant or just one of the operands costs nothing."""
         results = list(results)
         tensors: dict[Result, Tensor] = {}
         for result in results:
@@ -96,6 +96,8 @@ class Operands:
                 operand = self.tensors[result.formula.value]
                 if operand.shape == result.shape == shape:
                     tensors[result] = operand
+            elif result.formula.name == "constant" and result.shape == shape:
+                tensors[result] = replace(constant(result.formula.value), shape=shape)
         computed = [result for result in dict.fromkeys(results) if result not in tensors]
         if computed:
             inputs, renumbered = self.compact(computed)

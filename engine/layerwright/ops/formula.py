@@ -157,10 +157,10 @@ def _simplified(name: str, operands: tuple[Expr, ...]) -> Expr | None:
     return right if left.is_constant(neutral) else left if right.is_constant(neutral) else None
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
-    """Each node once, operands before their users."""
+def walk(roots: Iterable[Expr], stop: Iterable[Expr] = ()) -> list[Expr]:
+    """Each node once, operands before their users, leaving out `stop` and whatever only they lead to."""
     order: list[Expr] = []
-    seen: set[Expr] = set()
+    seen = set(stop)
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
         node, expanded = stack.pop()

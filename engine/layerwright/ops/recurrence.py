@@ -35,6 +35,7 @@ class Recurrence(Differentiable):
     """Inputs: the sequence (steps, batch, features), input weights, state weights, biases, mask (steps, batch).
 
     Outputs: each state's history (steps + 1, batch, units), zero at the end where it starts; then the products.
+    An output that nothing needs in full has a length of one, and is overwritten at each step.
     """
 
     cell: Cell
@@ -108,6 +109,7 @@ def recur(
     mask: Tensor | None = None,
     reverse: bool = False,
     every_step: bool = False,
+    training: bool = True,
 ) -> Tensor:
     """The cell's last output, or its output at every step. Masked steps leave the states as they are."""
     require_numbers(sequence)
@@ -115,10 +117,11 @@ def recur(
     step_mask = constant_tensor(1.0) if mask is None else permute(mask, (1, 0))
     history = Recurrence(cell, reverse, mask is not None)(
         [permute(sequence, (1, 0, 2)), input_weights, state_weights, biases, step_mask],
-        *[(steps + 1, batch, units)] * cell.states,
-        *[(steps, batch, gate_width)] * cell.products,
+        (steps + 1 if training or every_step else 1, batch, units),
+        *[(steps + 1 if training else 1, batch, units)] * (cell.states - 1),
+        *[(steps if training else 1, batch, gate_width)] * cell.products,
     )[0]
     if every_step:
         return permute(take_slice(history, 0, 1 - reverse, steps + 1 - reverse), (1, 0, 2))
-    last = 0 if reverse else steps
+    last = 0 if reverse else history.shape[0] - 1
     return reshape(take_slice(history, 0, last, last + 1), (batch, units))

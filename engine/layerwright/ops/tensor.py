@@ -28,6 +28,7 @@ class Tensor(Value):
     role: Role = "temporary"
     name: str = ""
     data: np.ndarray | None = None
+    """A constant's values; a single one stands for all."""
     call: "Call | None" = None
 
     @classmethod
@@ -56,7 +57,7 @@ class Tensor(Value):
 Gradients = Sequence[Tensor | None]
 
 
-class Operation(ABC):
+class Operation:
     """What is computed, apart from its operands. Subclasses are frozen dataclasses."""
 
     def flops(self, call: "Call") -> int:
@@ -73,7 +74,7 @@ class Operation(ABC):
         return outputs
 
 
-class Differentiable(Operation):
+class Differentiable(Operation, ABC):
     """An operation that layers use. The others appear only in gradient rules."""
 
     @abstractmethod

@@ -30,6 +30,10 @@ class Optimizer(Component):
         """The numbers that `update` needs at each of these steps, which count from 1."""
         return [rates]
 
+    @property
+    def scalar_count(self) -> int:
+        return len(self.step_scalars(np.ones(1), np.ones(1)))
+
     @abstractmethod
     def update(
         self, weight: Expr, gradient: Expr, slots: Sequence[Expr], scalars: Sequence[Expr], decays: bool

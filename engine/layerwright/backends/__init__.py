@@ -1,0 +1,32 @@
+"""Back ends execute plans. They know no layer."""
+
+from dataclasses import dataclass
+
+from layerwright.backends.cpu import native
+from layerwright.backends.cpu.kernels.catalogue import Kernel, ProductKernel, TransposeKernel
+from layerwright.backends.cpu.lowering.movement import GATHER
+from layerwright.backends.cpu.processor import host
+from layerwright.backends.cpu.team import REPLAY
+from layerwright.core.devices import NO_CUDA, default_threads
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    usable: bool
+    description: str
+    """What it is, or why it can't be used."""
+    precisions: tuple[str, ...] = ()
+
+
+def describe_devices() -> list[DeviceInfo]:
+    processor = host()
+    cpu = f"{processor.name}, {default_threads()} cores, {processor.instructions}"
+    return [DeviceInfo("cpu", True, cpu, ("fp32",)), DeviceInfo("cuda", False, NO_CUDA)]
+
+
+def warm_up() -> None:
+    """Loads the kernels that nearly every network needs, compiling them if the disk cache lacks them."""
+    widths = range(1, host().tile_vectors + 1)
+    kernels: list[Kernel] = [ProductKernel(vectors, ragged) for vectors in widths for ragged in (False, True)]
+    native.load([REPLAY, GATHER, TransposeKernel(), *kernels], host())

@@ -1,0 +1,118 @@
+"""Loops, vectors and masks on top of llvmlite's builder, in the processor's own vector width."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from layerwright.backends.cpu.processor import Processor
+
+F32, I32, I64, BOOL = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.IntType(1)
+POINTER = ir.PointerType()
+CONTRACT = ("contract",)  # fused multiply-adds, and no other liberty: NaN and the order of sums are kept
+
+Value = Any
+
+
+class Variable:
+    """A value that loops change. LLVM keeps it in a register."""
+
+    def __init__(self, builder: "Builder", value: Value) -> None:
+        self.builder, self.type = builder, value.type
+        with builder.goto_entry_block():
+            self.slot = builder.alloca(value.type)
+        self.set(value)
+
+    def get(self) -> Value:
+        return self.builder.load(self.slot, typ=self.type)
+
+    def set(self, value: Value) -> None:
+        self.builder.store(value, self.slot)
+
+
+class Builder(ir.IRBuilder):
+    def __init__(self, processor: Processor) -> None:
+        module = ir.Module()
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER, POINTER]), "kernel")
+        for argument in function.args:
+            argument.add_attribute("noalias")
+        function.attributes.add("nounwind")
+        super().__init__(function.append_basic_block())
+        body = function.append_basic_block()
+        self.branch(body)
+        self.position_at_end(body)
+        self.processor, self.lanes = processor, processor.lanes
+        self.floats, self.ints = ir.VectorType(F32, self.lanes), ir.VectorType(I32, self.lanes)
+
+    def finish(self) -> tuple[str, str]:
+        self.ret_void()
+        return str(self.module), self.function.name
+
+    def _argument(self, array: int, index: int) -> Value:
+        return self.load(self.gep(self.function.args[array], [I64(index)], source_etype=I64), typ=I64)
+
+    def variable_number(self, index: int) -> Value:
+        return self._argument(0, index)
+
+    def address(self, index: int) -> Value:
+        return self.inttoptr(self.shl(self._argument(0, index), I64(2)), POINTER)
+
+    def number(self, index: int) -> Value:
+        return self._argument(1, index)
+
+    def offset(self, pointer: Value, words: Value | int, stride: Value | None = None) -> Value:
+        words = I64(words) if isinstance(words, int) else words
+        return self.gep(pointer, [words if stride is None else self.mul(words, stride)], source_etype=F32)
+
+    def table_entry(self, table: Value, index: Value) -> Value:
+        return self.sext(self.load(self.offset(table, index), typ=I32), I64)
+
+    @contextmanager
+    def loop(self, stop: Value, step: int = 1) -> Iterator[Value]:
+        before = self.block
+        body, end = self.append_basic_block(), self.append_basic_block()
+        self.cbranch(self.icmp_signed(">", stop, I64(0)), body, end)
+        self.position_at_end(body)
+        index = self.phi(I64)
+        index.add_incoming(I64(0), before)
+        yield index
+        following = self.add(index, I64(step), flags=["nsw"])
+        index.add_incoming(following, self.block)
+        self.cbranch(self.icmp_signed("<", following, stop), body, end)
+        self.position_at_end(end)
+
+    def intrinsic(self, name: str, result: ir.Type, *operands: Value) -> Value:
+        function = self.module.globals.get(name)
+        if function is None:
+            function = ir.Function(self.module, ir.FunctionType(result, [each.type for each in operands]), name)
+        return self.call(function, operands)
+
+    def shuffle(self, first: Value, second: Value, lanes: list[int]) -> Value:
+        return self.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
+
+    def splat(self, scalar: Value) -> Value:
+        vector = self.insert_element(ir.VectorType(scalar.type, self.lanes)(None), scalar, I32(0))
+        return self.shuffle(vector, vector, [0] * self.lanes)
+
+    def first_lanes(self, count: Value) -> Value:
+        """A mask; the count may be negative or above the width."""
+        return self.icmp_signed("<", self.ints(list(range(self.lanes))), self.splat(self.trunc(count, I32)))
+
+    def load_vector(self, pointer: Value, mask: Value | None = None) -> Value:
+        if mask is None:
+            return self.load(pointer, typ=self.floats, align=4)
+        name = f"llvm.masked.load.v{self.lanes}f32.p0"
+        return self.intrinsic(name, self.floats, pointer, I32(4), mask, self.floats(None))
+
+    def store_vector(self, value: Value, pointer: Value, mask: Value | None = None) -> None:
+        if mask is None:
+            self.store(value, pointer, align=4)
+        else:
+            self.intrinsic(f"llvm.masked.store.v{self.lanes}f32.p0", ir.VoidType(), value, pointer, I32(4), mask)
+
+    def prefetch(self, pointer: Value) -> None:
+        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+    def multiply_add(self, left: Value, right: Value, addend: Value) -> Value:
+        return self.intrinsic(f"llvm.fmuladd.v{self.lanes}f32", self.floats, left, right, addend)

@@ -1,0 +1,50 @@
+"""From a plan's calls to jobs of kernel calls."""
+
+from collections.abc import Callable
+
+from layerwright.backends.cpu.lowering import attention, convolution, maps, movement, pooling, products, recurrence
+from layerwright.backends.cpu.processor import Processor
+from layerwright.backends.cpu.program import Program
+from layerwright.compiler.fusion import Fused
+from layerwright.compiler.plan import Plan
+from layerwright.ops.attention import Attention, AttentionGradient
+from layerwright.ops.elementwise import Map
+from layerwright.ops.layout import Concatenate, Pad, Permute, Slice
+from layerwright.ops.lookup import Gather, ScatterAdd
+from layerwright.ops.products import MatMul
+from layerwright.ops.recurrence import Recurrence, RecurrenceGradient
+from layerwright.ops.spatial import Convolution, ConvolutionImageGradient, ConvolutionWeightGradient, Pool, PoolGradient
+from layerwright.ops.tensor import Call, Operation
+
+LOWERINGS: dict[type[Operation], Callable[[Program, Call], None]] = {
+    Attention: attention.lower_attention,
+    AttentionGradient: attention.lower_attention_gradient,
+    Concatenate: movement.lower_concatenate,
+    Convolution: convolution.lower_convolution,
+    ConvolutionImageGradient: convolution.lower_image_gradient,
+    ConvolutionWeightGradient: convolution.lower_weight_gradient,
+    Gather: movement.lower_gather,
+    Map: maps.lower_map,
+    MatMul: products.lower_matmul,
+    Pad: movement.lower_pad,
+    Permute: movement.lower_permute,
+    Pool: pooling.lower_pool,
+    PoolGradient: pooling.lower_pool_gradient,
+    Recurrence: recurrence.lower_recurrence,
+    RecurrenceGradient: recurrence.lower_recurrence_gradient,
+    ScatterAdd: movement.lower_scatter_add,
+    Slice: movement.lower_slice,
+}
+
+_LEAST_SHARED_WORK = 2_000_000
+"""In FLOPs. Below this, passing values between cores costs more than a second core saves."""
+
+
+def lower(plan: Plan, processor: Processor, threads: int) -> Program:
+    traffic = sum(tensor.size for call in plan.calls for tensor in (*call.inputs, *call.outputs))
+    program = Program(plan, processor, threads if plan.flops + 8 * traffic >= _LEAST_SHARED_WORK else 1)
+    for call in plan.calls:
+        program.next_operation()
+        core = call.operation.core if isinstance(call.operation, Fused) else call
+        LOWERINGS[type(core.operation)](program, call)
+    return program

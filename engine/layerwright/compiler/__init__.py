@@ -1,0 +1,1 @@
+"""From a graph and a loss to operations, gradients, fused calls and a memory plan."""

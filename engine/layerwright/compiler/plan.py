@@ -1,0 +1,91 @@
+"""A plan: fused calls in order, and a place for every tensor. Each back end executes the same plans."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from layerwright.compiler.arena import Lifetime, place
+from layerwright.compiler.fusion import fuse
+from layerwright.compiler.recompute import with_recomputation
+from layerwright.compiler.views import Views, view_offset
+from layerwright.core.shapes import ALIGNMENT, round_up
+from layerwright.ops.elementwise import Map, Result
+from layerwright.ops.formula import argument
+from layerwright.ops.tensor import Call, Tensor, calls_behind
+
+ARENA, CONSTANTS = "arena", "constants"
+
+
+class Place(NamedTuple):
+    buffer: str
+    offset: int = 0
+    step_bytes: int = 0
+    """How far the tensor moves with each step of a run: inputs and outputs are read and written in sequence."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: tuple[Call, ...]
+    places: Mapping[Tensor, Place]
+    arena_bytes: int
+    constants: Mapping[Tensor, int]
+    constant_bytes: int
+    trains: bool
+    """Whether it writes parameters or gradients."""
+
+    @property
+    def flops(self) -> int:
+        return sum(call.flops for call in self.calls)
+
+
+def _stored(value: Tensor, destination: Tensor, taken: Collection[Tensor]) -> Tensor:
+    """A result that can live at the destination. Lasting tensors get a copy, which fusion orders after their readers."""
+    is_fresh = value.call is not None and view_offset(value.call) is None and value not in taken
+    if is_fresh and destination.role == "output":
+        return value
+    return Map(value.shape, (Result(argument(0, value.dtype), value.shape),))(
+        [value], value.shape, dtypes=[value.dtype]
+    )[0]
+
+
+def make_plan(
+    assignments: Iterable[tuple[Tensor, Tensor]],
+    lasting: Mapping[str, Place],
+    recompute: tuple[Tensor, Collection[Tensor]] | None = None,
+) -> Plan:
+    """Plans (destination, value) assignments. `lasting` places parameters, states and slots by name.
+
+    `recompute` gives the loss and the layers' results, if the backward pass is to compute activations again.
+    """
+    writes: dict[Tensor, Tensor] = {}
+    for destination, value in assignments:
+        writes[_stored(value, destination, writes)] = destination
+    calls, repeats = (
+        with_recomputation(calls_behind(writes), *recompute) if recompute else (calls_behind(writes), set())
+    )
+    views = Views(calls)
+    fused = fuse(views, writes, repeats)
+
+    used_at: dict[Tensor, list[int]] = {}
+    for position, call in enumerate(fused):
+        for tensor in (*call.inputs, *call.outputs):
+            used_at.setdefault(views.owner(tensor), []).append(position)
+    temporaries = [tensor for tensor in used_at if tensor.role == "temporary" and tensor not in writes]
+    offsets, arena_bytes = place([Lifetime(each.nbytes, used_at[each][0], used_at[each][-1]) for each in temporaries])
+    places = {tensor: Place(ARENA, offset) for tensor, offset in zip(temporaries, offsets, strict=True)}
+
+    constants, constant_bytes = {}, 0
+    for tensor in used_at:
+        home = writes.get(tensor, tensor)
+        if home.role == "constant":
+            places[tensor], constants[tensor] = Place(CONSTANTS, constant_bytes), constant_bytes
+            constant_bytes += round_up(tensor.nbytes, ALIGNMENT)
+        elif home.role in ("input", "output", "dataset"):
+            places[tensor] = Place(home.name, 0, 0 if home.role == "dataset" else home.nbytes)
+        elif home.role != "temporary":
+            places[tensor] = lasting[home.name]
+    for view, (owner, offset) in views.places.items():
+        if owner in places:
+            places[view] = places[owner]._replace(offset=places[owner].offset + offset)
+    trains = any(destination.role in ("parameter", "slot") for destination in writes.values())
+    return Plan(tuple(fused), places, arena_bytes, constants, constant_bytes, trains)

@@ -1,0 +1,186 @@
+"""The plans that a network needs. A request is a small hashable value, under which its plan is cached."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Literal, Protocol
+
+from layerwright import ops
+from layerwright.compiler.autodiff import gradients
+from layerwright.compiler.layout import GRADIENTS, OPTIMIZER, Layout
+from layerwright.compiler.plan import Place, Plan, make_plan
+from layerwright.core.errors import GraphError
+from layerwright.core.shapes import Shape, format_shape
+from layerwright.graph import Graph
+from layerwright.graph.tracing import Trace, trace
+from layerwright.losses import Loss
+from layerwright.ops import Expr, Tensor
+from layerwright.ops.activations import without_final
+from layerwright.optimizers import Optimizer
+
+Assignments = Iterator[tuple[Tensor, Tensor]]
+FedShapes = tuple[tuple[str, Shape], ...]
+
+ROWS, SEED, LOSS, GRADIENT_SCALE = "rows", "seed", "loss", "gradient_scale"
+
+
+def input_buffer(label: str) -> str:
+    return f"x:{label}"
+
+
+def output_buffer(index: int) -> str:
+    """Results in a prediction, and targets in training."""
+    return f"y:{index}"
+
+
+def scalar_buffer(index: int) -> str:
+    return f"scalar:{index}"
+
+
+class Request(Protocol):
+    def plan(self, graph: Graph, layout: Layout) -> Plan: ...
+
+
+def trace_for(graph: Graph, layout: Layout, fed: FedShapes, batch: int, **options: object) -> Trace:
+    """The graph on data of these shapes, which may have other lengths as long as the parameters stay the same."""
+    traced = trace(graph.nodes, batch, fed_shapes=dict(fed), declared=layout.specs, **options)  # type: ignore[arg-type]
+    shapes = " and ".join(format_shape(shape) for _, shape in fed)
+    if traced.problems:
+        raise GraphError(f"The network can't take batches of {batch} samples of {shapes}. {traced.problems[0]}")
+    for name, spec in traced.recording.specs.items():
+        if name not in layout.specs or spec.tensor.shape != layout.specs[name].tensor.shape:
+            raise GraphError(
+                f"The network can't take samples of {shapes}: layer {spec.label} is built for another size."
+            )
+    return traced
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Each step reads the next batch of every input, and writes the next batch of every output."""
+
+    batch: int
+    fed: FedShapes
+    outputs: tuple[str, ...]
+    logits: bool = False
+
+    def plan(self, graph: Graph, layout: Layout) -> Plan:
+        traced = trace_for(graph, layout, self.fed, self.batch)
+        results = [traced.results[label] for label in self.outputs]
+        if self.logits:
+            results = [without_final(result, "softmax", "sigmoid") for result in results]
+        destinations = (Tensor(each.shape, each.dtype, "output", output_buffer(i)) for i, each in enumerate(results))
+        return make_plan(zip(destinations, results, strict=True), layout.places)
+
+
+@dataclass(frozen=True)
+class Update:
+    """Changes the weights by gradients. As a request of its own it takes, and then clears, the accumulated ones."""
+
+    optimizer: Optimizer
+    l1: float = 0.0
+    l2: float = 0.0
+    clip_norm: float | None = None
+
+    def plan(self, graph: Graph, layout: Layout) -> Plan:
+        scale = Tensor((1,), role="input", name=GRADIENT_SCALE)
+        sums = {layout.specs[name].tensor: _slot(GRADIENTS, layout.specs[name].tensor) for name in layout.trained}
+        updates = list(self.assignments({weight: total * scale for weight, total in sums.items()}, layout))
+        return make_plan(
+            [*updates, *((total, ops.zeros(total.shape)) for total in sums.values())], _lasting(layout, self)
+        )
+
+    def assignments(self, found: Mapping[Tensor, Tensor], layout: Layout) -> Assignments:
+        found = {weight: self._penalised(weight, gradient, layout) for weight, gradient in found.items()}
+        if self.clip_norm is not None:
+            squares = reduce(operator.add, (ops.total(gradient * gradient) for gradient in found.values()))
+            factor = ops.apply(lambda squares: ops.minimum(self.clip_norm / (ops.sqrt(squares) + 1e-6), 1), squares)
+            found = {weight: gradient * factor for weight, gradient in found.items()}
+        scalars = [
+            Tensor((1,), role="input", name=scalar_buffer(index)) for index in range(self.optimizer.scalar_count)
+        ]
+        for weight, gradient in found.items():
+            slots = [_slot(name, weight) for name in self.optimizer.slots]
+            rule = partial(self._rule, layout.specs[weight.name].penalised)
+            yield from zip([weight, *slots], ops.apply_many(rule, weight, gradient, *slots, *scalars), strict=True)
+
+    def _rule(self, decays: bool, weight: Expr, gradient: Expr, *rest: Expr) -> list[Expr]:
+        count = len(self.optimizer.slots)
+        return list(self.optimizer.update(weight, gradient, rest[:count], rest[count:], decays))
+
+    def _penalised(self, weight: Tensor, gradient: Tensor, layout: Layout) -> Tensor:
+        if self.l1 and layout.specs[weight.name].penalised:
+            gradient = ops.apply(lambda weight, gradient: gradient + self.l1 * ops.sign(weight), weight, gradient)
+        if self.l2 and layout.specs[weight.name].penalised:
+            gradient = ops.apply(lambda weight, gradient: gradient + 2 * self.l2 * weight, weight, gradient)
+        return gradient
+
+
+@dataclass(frozen=True)
+class Step:
+    """Each step gathers the next rows of a data set and writes their loss.
+
+    To `evaluate` is only that. To `accumulate` also adds the gradient, summed over the rows, to the gradients' buffer.
+    With an update it changes the weights.
+    """
+
+    batch: int
+    fed: FedShapes
+    targets: tuple[tuple[Shape, str], ...]
+    losses: tuple[Loss, ...]
+    action: Literal["evaluate", "accumulate"] | Update
+    recompute: bool = False
+
+    def plan(self, graph: Graph, layout: Layout) -> Plan:
+        rows = Tensor((self.batch,), "int32", "input", ROWS)
+
+        def batch_of(tensor: Tensor) -> Tensor:
+            return ops.gather(Tensor((1, *tensor.shape[1:]), tensor.dtype, "dataset", tensor.name), rows)
+
+        targets = [
+            batch_of(Tensor((self.batch, *shape), dtype, name=output_buffer(index)))  # type: ignore[arg-type]
+            for index, (shape, dtype) in enumerate(self.targets)
+        ]
+        traced = trace_for(graph, layout, self.fed, self.batch, training=self.action != "evaluate", feed=batch_of)
+        loss = reduce(operator.add, map(partial(_mean_loss, traced), graph.outputs, self.losses, targets))
+        assignments = [(Tensor((1,), role="output", name=LOSS), loss)]
+        if self.action == "evaluate":
+            return make_plan(assignments, layout.places)
+
+        weights = [spec.tensor for spec in traced.recording.specs.values() if spec.trains]
+        update = self.action if isinstance(self.action, Update) else None
+        found = gradients(loss, weights, 1 if update else self.batch)
+        if not found:
+            raise GraphError("There is nothing to train: the output depends on no weights that aren't frozen.")
+        if update:
+            assignments += update.assignments(found, layout)
+        else:
+            assignments += [(total := _slot(GRADIENTS, weight), total + each) for weight, each in found.items()]
+        assignments += traced.recording.updates.items()
+        recompute = (loss, list(traced.results.values())) if self.recompute else None
+        return make_plan(assignments, _lasting(layout, update), recompute)
+
+
+def _mean_loss(traced: Trace, label: str, loss: Loss, target: Tensor) -> Tensor:
+    output = traced.results[label]
+    mask = traced.recording.masks.get(output)
+    terms = loss.terms(without_final(output, loss.includes) if loss.includes else output, target)
+    if mask is None:
+        return ops.total(terms / terms.size)
+    share = ops.reshape(mask, (*mask.shape, 1)) / (ops.maximum(ops.total(mask), 1) * terms.shape[-1])
+    return ops.total(terms * share)
+
+
+def _slot(slot: str, weight: Tensor) -> Tensor:
+    return Tensor(weight.shape, role="slot", name=f"{slot}\n{weight.name}")  # no label holds a line break
+
+
+def _lasting(layout: Layout, update: Update | None) -> dict[str, Place]:
+    slots = update.optimizer.slots if update else ()
+    starts = {GRADIENTS: (GRADIENTS, 0)} | {slot: (OPTIMIZER, i * layout.trained_bytes) for i, slot in enumerate(slots)}
+    return layout.places | {
+        _slot(slot, layout.specs[name].tensor).name: Place(buffer, start + offset)
+        for slot, (buffer, start) in starts.items()
+        for name, offset in layout.trained.items()
+    }

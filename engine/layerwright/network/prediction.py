@@ -1,0 +1,109 @@
+"""Prediction on arrays of any length, through a few plans."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from layerwright.compiler.requests import FedShapes, Prediction, input_buffer, output_buffer, trace_for
+from layerwright.core.errors import DataError
+from layerwright.core.shapes import round_up
+from layerwright.network.arrays import Feed, by_label, require_same_length
+from layerwright.network.capacity import require_room
+from layerwright.network.runtime import Runtime
+from layerwright.ops.tensor import calls_behind
+
+_CACHE_BYTES_PER_THREAD = 2**19
+_MOST_ROWS = 256
+_MOST_SHAPES = 64
+
+
+def bucket(rows: int) -> int:
+    """Rounds up to three significant bits, which bounds both the number of plans and the wasted rows."""
+    return round_up(rows, 1 << max(rows.bit_length() - 3, 0))
+
+
+class _Shaped:
+    """What follows from the shapes of the samples."""
+
+    def __init__(self, runtime: Runtime, fed: FedShapes, outputs: Sequence[str]) -> None:
+        traced = trace_for(runtime.graph, runtime.store.layout, fed, 1)
+        results = [traced.results[label] for label in outputs]
+        self.fed, self.results = fed, [(tensor.shape[1:], np.dtype(tensor.dtype)) for tensor in results]
+        tensors = [*results, *(tensor for call in calls_behind(results) for tensor in (*call.inputs, *call.outputs))]
+        given = {input_buffer(label) for label, _ in fed}
+        if missing := [each.name for each in tensors if each.role == "input" and each.name not in given]:
+            raise DataError(f"The result also depends on the input {missing[0].removeprefix(input_buffer(''))}.")
+        # Few enough rows that activations stay in cache, and enough to repay reading the weights.
+        room = max(_CACHE_BYTES_PER_THREAD * runtime.placement.threads, 2 * sum(runtime.store.layout.nbytes.values()))
+        largest = max(tensor.nbytes for tensor in tensors if tensor.role in ("temporary", "input"))
+        self.rows = min(_MOST_ROWS, 1 << max(room // largest, 1).bit_length() - 1)
+
+
+class Predictor:
+    """Computes some layers' results from data for some others."""
+
+    def __init__(self, runtime: Runtime, inputs: Sequence[str], outputs: Sequence[str], logits: bool) -> None:
+        self.runtime, self.inputs, self.outputs, self.logits = runtime, tuple(inputs), tuple(outputs), logits
+        self.feeds = [Feed(runtime.graph, label) for label in inputs]
+        self.buffer_names = [*map(input_buffer, inputs), *map(output_buffer, range(len(outputs)))]
+        self._shaped: dict[tuple[Any, ...], _Shaped] = {}
+
+    def shaped(self, shapes: tuple[Any, ...]) -> _Shaped:
+        found = self._shaped.get(shapes)
+        if found is None:
+            if len(self._shaped) >= _MOST_SHAPES:
+                self._shaped.clear()
+            found = self._shaped[shapes] = _Shaped(
+                self.runtime, tuple(zip(self.inputs, shapes, strict=True)), self.outputs
+            )
+        return found
+
+    def request(self, shaped: _Shaped, rows: int) -> Prediction:
+        return Prediction(rows, shaped.fed, self.outputs, self.logits)
+
+    def __call__(self, data: Any, out: Any, batch_size: int | None) -> Any:
+        arrays = [
+            feed.prepare(each) for feed, each in zip(self.feeds, by_label(data, self.inputs, "inputs"), strict=True)
+        ]
+        require_same_length(arrays)
+        shaped, count = self.shaped(tuple([array.shape[1:] for array in arrays])), len(arrays[0])
+        if out is None:
+            results = [np.empty((count, *shape), dtype) for shape, dtype in shaped.results]
+        else:
+            results = self._checked(by_label(out, self.outputs, "outputs"), shaped, arrays)
+        rows = batch_size or shaped.rows
+        steps, rest = divmod(count, rows)
+        if steps:
+            self._run(shaped, rows, [*arrays, *results], steps)
+        if rest:
+            tails = [array[-rest:] for array in (*arrays, *results)]
+            padded = min(bucket(rest), rows)
+            staged = tails if padded == rest else [np.resize(tail, (padded, *tail.shape[1:])) for tail in tails]
+            self._run(shaped, padded, staged, 1)
+            for tail, result in zip(tails[len(arrays) :], staged[len(arrays) :], strict=True):
+                tail[...] = result[:rest]
+        return results[0] if len(results) == 1 else dict(zip(self.outputs, results, strict=True))
+
+    def _run(self, shaped: _Shaped, rows: int, arrays: Sequence[np.ndarray], steps: int) -> None:
+        plan = self.runtime.plan(self.request(shaped, rows))
+        if plan.executable is None:
+            require_room(
+                self.runtime, lambda batch: self.runtime.plan(self.request(shaped, batch)).nbytes, rows, "Prediction"
+            )
+        self.runtime.run(plan, dict(zip(self.buffer_names, arrays, strict=True)), steps)
+
+    @staticmethod
+    def _checked(results: list[Any], shaped: _Shaped, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        for index, (result, (shape, dtype)) in enumerate(zip(results, shaped.results, strict=True)):
+            wanted = (len(arrays[0]), *shape)
+            if not (
+                isinstance(result, np.ndarray)
+                and result.shape == wanted
+                and result.dtype == dtype
+                and result.flags.carray
+            ):
+                raise DataError(f"out must be a writable, contiguous {dtype} array of shape {wanted}.")
+            if any(np.may_share_memory(result, other) for other in (*arrays, *results[:index])):
+                raise DataError("out must not share memory with the inputs or another output.")
+        return results

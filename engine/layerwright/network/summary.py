@@ -1,0 +1,112 @@
+"""What a network will cost, known before anything is allocated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from layerwright.backends.cpu.backend import CpuBackend
+from layerwright.compiler.layout import Layout
+from layerwright.compiler.requests import Prediction, Step, Update
+from layerwright.core.errors import GraphError
+from layerwright.core.shapes import format_bytes, format_shape
+from layerwright.graph import Graph, LayerInfo
+from layerwright.losses import MeanSquaredError
+from layerwright.network.arrays import Feed
+from layerwright.optimizers import Adam, Optimizer
+
+
+class TrainingChoices(Protocol):
+    """The training settings that bear on plans."""
+
+    @property
+    def optimizer(self) -> Optimizer: ...
+    @property
+    def l1(self) -> float: ...
+    @property
+    def l2(self) -> float: ...
+    @property
+    def clip_norm(self) -> float | None: ...
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def accumulate(self) -> int: ...
+    @property
+    def recompute(self) -> bool: ...
+
+
+def update_for(choices: TrainingChoices) -> Update:
+    return Update(choices.optimizer, choices.l1, choices.l2, choices.clip_norm)
+
+
+def lasting_training_bytes(layout: Layout, optimizer: Optimizer, accumulates: bool) -> int:
+    """The optimiser's slots, accumulated gradients, and the copy of the best epoch."""
+    return (len(optimizer.slots) + accumulates) * layout.trained_bytes + sum(layout.nbytes.values())
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Peak bytes include the parameters, and leave out the data."""
+
+    graph: Graph
+    batch_size: int
+    trainable_parameters: int
+    training_bytes: int
+    activation_bytes: int
+    """The part of `training_bytes` that grows with the batch."""
+    prediction_bytes: int
+
+    @property
+    def layers(self) -> Mapping[str, LayerInfo]:
+        return self.graph.info
+
+    @property
+    def parameters(self) -> int:
+        return self.graph.parameter_count
+
+    @property
+    def flops(self) -> int:
+        """Of the matrix products in one sample's forward pass."""
+        return sum(info.flops for info in self.layers.values())
+
+    def __repr__(self) -> str:
+        rows = [("Layer", "Kind", "Sources", "Shape", "Parameters", "FLOPs")]
+        for label, info in self.layers.items():
+            node, counts = self.graph[label], (f"{info.parameters:,}", f"{info.flops:,}")
+            rows.append((label, node.layer.kind, ", ".join(node.sources), format_shape(info.shape), *counts))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<<<>>", widths, strict=True))
+            for row in rows
+        ]
+        return "\n".join(
+            [
+                *lines,
+                f"{self.parameters:,} parameters ({self.trainable_parameters:,} trainable), {self.flops:,} FLOPs a sample",
+                f"Peak memory in batches of {self.batch_size}: {format_bytes(self.training_bytes)} to train, "
+                f"{format_bytes(self.prediction_bytes)} to predict",
+            ]
+        )
+
+
+def summarise(graph: Graph, threads: int, batch_size: int | None, choices: TrainingChoices | None) -> Summary:
+    graph.require_valid()
+    batch = batch_size or (choices.batch_size if choices else 32)
+    layout, backend = Layout(graph.analysis.recording.specs), CpuBackend(threads)
+    stored, fed = sum(layout.nbytes.values()), tuple((label, Feed(graph, label).shape) for label in graph.inputs)
+    prediction = backend.lower(Prediction(batch, fed, graph.outputs).plan(graph, layout))
+    update, accumulates = update_for(choices) if choices else Update(Adam()), bool(choices and choices.accumulate > 1)
+    targets = tuple((graph.shape(label), "float32") for label in graph.outputs)
+    action = "accumulate" if accumulates else update
+    step = Step(batch, fed, targets, (MeanSquaredError(),) * len(targets), action, bool(choices and choices.recompute))  # type: ignore[arg-type]
+    try:
+        activations = backend.lower(step.plan(graph, layout)).nbytes
+    except GraphError:  # nothing to train
+        activations = 0
+    return Summary(
+        graph,
+        batch,
+        sum(layout.specs[name].tensor.size for name in layout.trained),
+        stored + lasting_training_bytes(layout, update.optimizer, accumulates) + activations,
+        activations,
+        stored + prediction.nbytes,
+    )

@@ -1,0 +1,7 @@
+"""The training loop and its checkpoints."""
+
+from layerwright.training.fitting import fit, gradients, loss_of
+from layerwright.training.history import History, Progress
+from layerwright.training.settings import TrainingSettings
+
+__all__ = ["History", "Progress", "TrainingSettings", "fit", "gradients", "loss_of"]

@@ -1,0 +1,247 @@
+"""The training loop: epochs, limits, the best weights, reports and checkpoints."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, inf, isfinite
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from layerwright.compiler.layout import MASTER, OPTIMIZER, STATES
+from layerwright.losses import Loss
+from layerwright.network.runtime import Runtime
+from layerwright.training.dataset import Dataset
+from layerwright.training.history import History, Progress, StopReason
+from layerwright.training.settings import TrainingSettings
+from layerwright.training.steps import Learner, Stepper
+
+if TYPE_CHECKING:
+    from layerwright.training.checkpoint import Checkpoint
+
+DEFAULT_EPOCHS = 10
+CHECKPOINT_SECONDS = 5.0
+_CHUNK_SECONDS = 0.05
+_REPORT_SECONDS = 0.2
+
+
+@dataclass
+class Hooks:
+    on_progress: Callable[[Progress], object] | None
+    should_stop: Callable[[], bool]
+    checkpoint: "Checkpoint | None"
+
+
+class Loop:
+    """Steps run in chunks of about 50 ms. Results don't depend on where chunks end."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        data: Dataset,
+        validation: Dataset | None,
+        losses: Sequence[Loss],
+        settings: TrainingSettings,
+        seed: int,
+        hooks: Hooks,
+    ) -> None:
+        self.store, self.settings, self.seed, self.hooks, self.rows = runtime.store, settings, seed, hooks, data.rows
+        self.learner = Learner(runtime, data, losses, settings, seed)
+        self.validator = validation and Stepper(runtime, validation, losses, "evaluate")
+        self.epochs = settings.epochs or (None if settings.max_seconds else DEFAULT_EPOCHS)
+        # Statistics of a very small batch would be noise.
+        has_statistics = any(
+            spec.tensor.role == "state" and name.endswith(".variance") for name, spec in self.store.layout.specs.items()
+        )
+        self.runs = data.batches(settings.batch_size, even_out=has_statistics)
+        self.batch_rows = np.repeat(*zip(*self.runs, strict=True))
+        self.batch_starts = np.concatenate([[0], np.cumsum(self.batch_rows)])
+        self.losses = np.zeros(len(self.batch_rows), np.float32)
+        self.history, self.best_loss = History(), inf
+        self.best: dict[str, np.ndarray] = {}
+        self.step, self.rate = 0, settings.optimizer.rate
+        self._step_seconds = self.learner.stepper.plan(self.runs[0][0]).plan.flops / 2e10 + 1e-5
+        self._started = self._reported = self._saved = self._save_seconds = 0.0
+
+    def run(self, resume: bool) -> History:
+        history, checkpoint = self.history, self.hooks.checkpoint
+        self.store.snapshot(self.best)
+        if resume:
+            self._resume()
+        self._load_kernels()
+        self._reported = self._saved = perf_counter()
+        self._started = self._saved - history.seconds
+        reason: StopReason | None = None
+        try:
+            while reason is None:
+                reason = self._train_epoch() or self._finish_epoch()
+            if checkpoint and reason == "stopped":
+                self._save()
+            elif checkpoint:
+                checkpoint.remove()
+        except KeyboardInterrupt:
+            reason = "stopped"
+        history.seconds = self.seconds
+        self._conclude(reason)
+        return history
+
+    @property
+    def seconds(self) -> float:
+        return perf_counter() - self._started
+
+    def _load_kernels(self) -> None:
+        """Before the clock starts, so that compiling takes nothing from a time budget."""
+        steppers = [(self.learner.stepper, self.runs)]
+        if self.validator:
+            steppers.append((self.validator, self.validator.data.batches(self._validation_batch)))
+        for stepper, runs in steppers:
+            for batch, _ in runs:
+                if stepper.plan(batch).executable is None:
+                    stepper.run(batch, self.batch_starts, self.losses[:0])
+
+    @property
+    def _validation_batch(self) -> int:
+        small = self.learner.stepper.plan(self.runs[0][0]).workspace_bytes < 2**18
+        return max(self.settings.batch_size, 256) if small else self.settings.batch_size
+
+    def _progress(self, steps: np.ndarray) -> np.ndarray:
+        """From 0 to 1, at these steps of the current epoch."""
+        progress = (self.history.epochs + steps / len(self.losses)) / (self.epochs or inf)
+        if self.settings.max_seconds:
+            progress = np.maximum(
+                progress, (self.seconds + (steps - self.step) * self._step_seconds) / self.settings.max_seconds
+            )
+        return np.minimum(progress, 1)
+
+    def _train_epoch(self) -> StopReason | None:
+        """Gives a reason only if the epoch is not to be counted."""
+        settings, order = self.settings, np.arange(self.rows, dtype=np.int32)
+        if settings.shuffle:
+            order = (
+                np.random.default_rng([self.seed, self.learner.state.epochs]).permutation(self.rows).astype(np.int32)
+            )
+        while self.step < len(self.losses):
+            if self.hooks.should_stop():
+                return "stopped"
+            first, began = self.step, perf_counter()
+            if self.hooks.checkpoint and began - self._saved >= max(CHECKPOINT_SECONDS, 20 * self._save_seconds):
+                self._save()
+            seconds = min(_CHUNK_SECONDS, (settings.max_seconds or inf) / 100)
+            steps = settings.accumulate if self.learner.accumulates else ceil(seconds / self._step_seconds)
+            self._train_steps(order, min(first + steps, len(self.losses)))
+            self._step_seconds = max((perf_counter() - began) / (self.step - first), 1e-7)
+            if not np.isfinite(self.losses[first : self.step]).all() or self.seconds >= (settings.max_seconds or inf):
+                break
+            if self.step < len(self.losses) and perf_counter() - self._reported > _REPORT_SECONDS:
+                self._report("step")
+        return None
+
+    def _train_steps(self, order: np.ndarray, stop: int) -> None:
+        first, run_end, starts = self.step, 0, self.batch_starts
+        rates = self.settings.optimizer.rate * self.settings.schedule.factor(self._progress(np.arange(first, stop)))
+        for batch, count in self.runs:
+            run_end += count
+            if self.step < (end := min(run_end, stop)):
+                self.learner.train(
+                    batch,
+                    order[starts[self.step] :],
+                    self.losses[self.step : end],
+                    rates[self.step - first : end - first],
+                )
+                self.step = end
+        rows, self.rate = int(starts[stop] - starts[first]), float(rates[-1])
+        if self.learner.accumulates:
+            self.learner.apply_accumulated(rows, rates[0])
+        self.history.samples += rows
+
+    def _mean_loss(self) -> float:
+        with np.errstate(invalid="ignore"):
+            return float((self.losses[: self.step] * self.batch_rows[: self.step]).sum() / self.batch_starts[self.step])
+
+    def _finish_epoch(self) -> StopReason | None:
+        history, settings, loss = self.history, self.settings, self._mean_loss()
+        watched = self.validator.mean_loss(self._validation_batch) if self.validator else loss
+        diverged = not (isfinite(loss) and self.store.is_finite)
+        history.loss.append(loss)
+        history.learning_rate.append(self.rate)
+        if self.validator:
+            history.validation_loss.append(watched)
+        if watched < self.best_loss and not diverged:
+            self.best_loss, history.best_epoch = watched, history.epochs
+            self.store.snapshot(self.best)
+        self.step = 0
+        self.learner.state.epochs += 1
+        self._report("epoch")
+        reasons: dict[StopReason, bool] = {
+            "diverged": diverged,
+            "loss_goal": settings.loss_goal is not None and loss <= settings.loss_goal,
+            "epochs": history.epochs == self.epochs,
+            "patience": history.epochs - history.best_epoch >= (settings.patience or inf),
+            "time": self.seconds >= (settings.max_seconds or inf),
+        }
+        return next((reason for reason, applies in reasons.items() if applies), None)
+
+    def _report(self, stage: str) -> None:
+        self._reported, history = perf_counter(), self.history
+        if self.hooks.on_progress is None:
+            return
+        fraction, seconds, ended = float(self._progress(np.array(self.step))), self.seconds, stage == "epoch"
+        self.hooks.on_progress(
+            Progress(
+                "epoch" if ended else "step",
+                epoch=history.epochs + (not ended),
+                epochs=self.epochs,
+                fraction=fraction,
+                loss=history.loss[-1] if ended else self._mean_loss(),
+                validation_loss=history.validation_loss[-1] if ended and self.validator else None,
+                learning_rate=self.rate,
+                best_epoch=history.best_epoch,
+                samples_per_second=history.samples / seconds,
+                seconds_left=seconds * (1 - fraction) / max(fraction, 1e-9),
+            )
+        )
+
+    def _conclude(self, reason: StopReason) -> None:
+        history, settings = self.history, self.settings
+        compares = settings.keep_best and history.best_epoch and (self.validator or reason == "patience")
+        restores = bool(compares) or reason == "diverged" or not self.store.is_finite
+        if restores and (history.best_epoch != history.epochs or self.step or not history.best_epoch):
+            self.store.restore(self.best)
+        else:
+            self.learner.state.version = self.store.version
+        why = {
+            "epochs": f"Trained for the planned {history.epochs} epoch{'s' * (history.epochs != 1)}.",
+            "time": f"The time budget of {settings.max_seconds or 0:g} s ran out in epoch {history.epochs}.",
+            "loss_goal": f"The loss reached its goal in epoch {history.epochs}.",
+            "patience": f"Stopped early after epoch {history.epochs}: the last {settings.patience} brought no better loss.",
+            "stopped": f"Stopped on request in epoch {history.epochs + 1}.",
+            "diverged": f"The loss or the weights became NaN or infinite in epoch {history.epochs}. "
+            "Lower the learning rate, set clip_norm, or scale the inputs and targets.",
+        }[reason]
+        best = f"those of the best epoch, {history.best_epoch}" if history.best_epoch else "those that it started with"
+        history.stop_reason, history.message = reason, f"{why} The weights are {best if restores else 'the latest'}."
+
+    def _save(self) -> None:
+        assert self.hooks.checkpoint is not None
+        began, state = perf_counter(), self.learner.state
+        self.history.seconds = self.seconds
+        counters = {"epochs": state.epochs, "batches": state.batches, "updates": state.updates}
+        position = {"step": self.step, "counters": counters, "history": vars(self.history), "best_loss": self.best_loss}
+        self.hooks.checkpoint.write(self._arrays(), position)
+        self._saved = perf_counter()
+        self._save_seconds = self._saved - began
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        best = {f"best_{name}": self.best[name] for name in (MASTER, STATES)}
+        return {**self.store.buffers, **best, OPTIMIZER: self.learner.state.buffers[OPTIMIZER], "losses": self.losses}
+
+    def _resume(self) -> None:
+        saved = self.hooks.checkpoint.read() if self.hooks.checkpoint else None
+        if saved is not None:
+            arrays, position = saved
+            for name, array in self._arrays().items():
+                array[:] = arrays[name]
+            self.store.version += 1
+            vars(self.learner.state).update(position["counters"])
+            vars(self.history).update(position["history"])
+            self.step, self.best_loss = position["step"], position["best_loss"]

@@ -1,0 +1,128 @@
+"""Runs batches through a network's plans: to train, to measure the loss, and to read gradients."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from layerwright.compiler.layout import GRADIENTS, OPTIMIZER
+from layerwright.compiler.requests import GRADIENT_SCALE, LOSS, ROWS, SEED, Step, Update, scalar_buffer
+from layerwright.core.memory import aligned_zeros
+from layerwright.losses import Loss
+from layerwright.network.capacity import require_room
+from layerwright.network.runtime import Runtime
+from layerwright.network.summary import lasting_training_bytes, update_for
+from layerwright.training.dataset import Dataset
+from layerwright.training.settings import TrainingSettings
+
+Action = Literal["evaluate", "accumulate"] | Update
+
+
+class Stepper:
+    """One data set on one network, with its plans at hand."""
+
+    def __init__(
+        self, runtime: Runtime, data: Dataset, losses: Sequence[Loss], action: Action, recompute: bool = False
+    ) -> None:
+        self.runtime, self.data, self.losses, self.action, self.recompute = (
+            runtime,
+            data,
+            tuple(losses),
+            action,
+            recompute,
+        )
+        self._plans: dict[int, Any] = {}
+
+    def plan(self, rows: int) -> Any:
+        if rows not in self._plans:
+            data = self.data
+            self._plans[rows] = self.runtime.plan(
+                Step(rows, data.fed, data.target_kinds, self.losses, self.action, self.recompute)
+            )
+        return self._plans[rows]
+
+    def run(
+        self, batch: int, rows: np.ndarray, losses: np.ndarray, scalars: dict[str, np.ndarray] | None = None
+    ) -> None:
+        """One step for each element of `losses`, which receives its loss."""
+        self.runtime.run(
+            self.plan(batch), {**self.data.buffers, ROWS: rows, LOSS: losses, **(scalars or {})}, len(losses)
+        )
+
+    def mean_loss(self, batch_size: int) -> float:
+        total, start, rows = 0.0, 0, np.arange(self.data.rows, dtype=np.int32)
+        for batch, count in self.data.batches(batch_size):
+            losses = np.empty(count, np.float32)
+            self.run(batch, rows[start:], losses, {SEED: np.zeros(count, np.int32)})
+            total, start = total + batch * float(losses.sum(dtype=np.float64)), start + batch * count
+        return total / self.data.rows
+
+
+class Learner:
+    """Trains on batches, and keeps the optimiser's state from one call of `fit` to the next."""
+
+    def __init__(
+        self, runtime: Runtime, data: Dataset, losses: Sequence[Loss], settings: TrainingSettings, seed: int
+    ) -> None:
+        self.runtime, self.settings, self.seed, self.state = runtime, settings, seed, runtime.training
+        self.update, self.accumulates = update_for(settings), settings.accumulate > 1
+        self.stepper = Stepper(
+            runtime, data, losses, "accumulate" if self.accumulates else self.update, settings.recompute
+        )
+        layout, optimizer, state = runtime.store.layout, settings.optimizer, runtime.training
+        lasting = lasting_training_bytes(layout, optimizer, self.accumulates)
+        advice = " To keep the effect of a large batch, set accumulate; recompute also saves memory."
+        require_room(
+            runtime,
+            lambda rows: lasting + self.stepper.plan(rows).nbytes,
+            min(settings.batch_size, data.rows),
+            "Training",
+            advice,
+        )
+        if (state.optimizer, state.version) != (optimizer.slots, runtime.store.version):
+            state.buffers = {}
+            state.buffers[OPTIMIZER] = aligned_zeros(len(optimizer.slots) * layout.trained_bytes)
+            state.optimizer, state.updates = optimizer.slots, 0
+        state.buffers[GRADIENTS] = aligned_zeros(self.accumulates * layout.trained_bytes)
+        state.version = -1
+
+    def train(self, batch: int, rows: np.ndarray, losses: np.ndarray, rates: np.ndarray) -> None:
+        """When accumulating, this only adds to the gradients."""
+        state, steps = self.state, len(losses)
+        numbers = np.arange(state.batches, state.batches + steps, dtype=np.uint64)
+        scalars = {
+            SEED: (numbers * np.uint64(0x9E3779B1) + np.uint64(self.seed * 0x7F4A7C15 % 2**32)).astype(np.uint32)
+        }
+        self.stepper.run(batch, rows, losses, scalars if self.accumulates else scalars | self._optimizer_scalars(rates))
+        state.batches += steps
+
+    def apply_accumulated(self, rows: int, rate: float) -> None:
+        scalars = self._optimizer_scalars(np.array([rate])) | {GRADIENT_SCALE: np.array([1 / rows], np.float32)}
+        self.runtime.run(self.runtime.plan(self.update), scalars)
+
+    def _optimizer_scalars(self, rates: np.ndarray) -> dict[str, np.ndarray]:
+        numbers = np.arange(self.state.updates + 1, self.state.updates + 1 + len(rates), dtype=np.float64)
+        self.state.updates += len(rates)
+        columns = self.settings.optimizer.step_scalars(numbers, rates)
+        return {scalar_buffer(index): column.astype(np.float32) for index, column in enumerate(columns)}
+
+
+def batch_gradients(
+    runtime: Runtime, data: Dataset, losses: Sequence[Loss], recompute: bool
+) -> tuple[float, dict[str, np.ndarray]]:
+    """With all rows as one batch. Running statistics are left as they were."""
+    store, state = runtime.store, runtime.training
+    with runtime.lock:
+        kept, version, sums = state.buffers, store.version, aligned_zeros(store.layout.trained_bytes)
+        states = store.buffers["states"].copy()
+        state.buffers = {GRADIENTS: sums}
+        try:
+            loss = Stepper(runtime, data, losses, "accumulate", recompute).mean_loss(data.rows)
+        finally:
+            state.buffers, store.version = kept, version
+            store.buffers["states"][:] = states
+    tensors = {name: (store.layout.specs[name].tensor, offset) for name, offset in store.layout.trained.items()}
+    return loss, {
+        name: sums[offset : offset + tensor.nbytes].view(np.float32).reshape(tensor.shape) / data.rows
+        for name, (tensor, offset) in tensors.items()
+    }
