@@ -1,0 +1,78 @@
+"""The selected layer's label, sources and properties, and what is wrong with it."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from layerwright.graph import Graph
+from layerwright.layers import Layer
+from layerwright_app.canvas.palette import description
+from layerwright_app.canvas.view import Canvas
+from layerwright_app.widgets.basics import Choice, Notice, column, holding, in_words, label, row
+from layerwright_app.widgets.forms import RecordForm
+
+_HINTS = """Select a layer to change its properties.
+
+Drag from the dot under a layer to another layer to connect them.
+
+Ctrl and the wheel zoom; the middle button pans."""
+
+
+class Inspector(QWidget):
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__()
+        self._canvas, self._label = canvas, ""
+        self.heading, self._about = label("", "figure"), label("", "muted", wrap=True)
+        self.problem = Notice(stacked=True)
+        self.name = QLineEdit()
+        self.name.setAccessibleName("Label")
+        self.name.editingFinished.connect(self._rename)
+        self.source = Choice("Source")
+        self.source.setToolTip("Connect another layer to this one")
+        self.source.picked.connect(self._connect)
+        self.form = RecordForm(with_help=True)
+        self.form.edited.connect(self._change)
+        rows = row(label("Label"), self.name), row(label("Source"), self.source)
+        for each in rows:
+            each.setStretch(0, 1)
+            each.setStretch(1, 1)
+        self._fields = holding(column(*rows, self.form))
+        self.setLayout(column(self.heading, self._about, self.problem, self._fields))
+
+    def show_layer(self, selected: str | None, problem: str, fixes: Mapping[str, Graph]) -> None:
+        graph, self._label = self._canvas.drawing.graph, selected or ""
+        offers: dict[str, Callable[[], object]] = {
+            name: partial(self._apply, name, fixed) for name, fixed in fixes.items()
+        }
+        self.problem.say(problem, offers=offers)
+        self._fields.setVisible(selected is not None)
+        if selected is None:
+            self.heading.setText("Network")
+            self._about.setText(f"{len(graph):,} layers, {graph.parameter_count:,} parameters.\n\n{_HINTS}")
+            return
+        node = graph[selected]
+        self.heading.setText(in_words(node.layer.kind))
+        self._about.setText(description(type(node.layer)))
+        self.name.setText(selected)
+        others = {each.label: each.label for each in graph if each.label not in (selected, *node.sources)}
+        self.source.offer({None: ", ".join(node.sources) or "none", **others}, None)
+        self.source.setEnabled(node.layer.max_sources != 0)
+        self.form.show_record(node.layer)
+
+    def _apply(self, text: str, graph: Graph) -> None:
+        self._canvas.change(text, lambda old: old.with_graph(graph))
+
+    def _change(self, layer: Layer, name: str) -> None:
+        self._apply(f"Change {name}", self._canvas.drawing.graph.with_layer(self._label, layer))
+
+    def _connect(self, source: str | None) -> None:
+        self.source.select(None)
+        if source is not None:
+            self._canvas.change("Connect", lambda old: old.connected(source, self._label))
+
+    def _rename(self) -> None:
+        old_label, new_label = self._label, self.name.text().strip()
+        if self.name.isModified() and old_label and new_label != old_label:
+            self.name.setText(old_label)
+            self._canvas.change("Rename", lambda old: old.renamed(old_label, new_label))

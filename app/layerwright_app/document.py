@@ -1,0 +1,304 @@
+"""The open project, its table and its runs. Every edit is an undo command; views redraw from the signals."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtGui import QUndoCommand, QUndoStack
+
+from layerwright.core.errors import LayerwrightError
+from layerwright.data import ReadOptions, Table, read_table
+from layerwright.graph import Problem
+from layerwright.tasks import Prepared
+from layerwright.workflows import DataFile, Project, Run, list_runs, move_runs
+from layerwright.workflows.fixes import network_problems
+from layerwright_app.background import Background
+from layerwright_app.errors import explain
+from layerwright_app.recovery import Autosave
+
+_AUTOSAVE_MILLISECONDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """What undo swaps. Without a table, `error` says why it can't be read."""
+
+    project: Project
+    table: Table | None = None
+    error: str = ""
+
+    @property
+    def data_decisions(self) -> object:
+        """All that preparing the data depends on."""
+        project = self.project
+        return (self.table, project.columns, project.task, project.split, project.seed)
+
+
+def _read(path: Path, reading: ReadOptions, state: State) -> State:
+    """A file that can't be read is still taken on, so that its options can be put right."""
+    try:
+        table = read_table(path, reading)
+    except LayerwrightError as error:
+        return State(state.project.replace(data=DataFile(path, None, reading, reading)), None, str(error))
+    return State(state.project.with_table(table), table)
+
+
+def _reopen(state: State) -> State:
+    project = state.project
+    try:
+        table = project.read_table()
+    except LayerwrightError as error:
+        return State(project, None, str(error))
+    unchanged = project.data and project.data.state() == "same"
+    return State(project if unchanged else project.with_table(table), table)
+
+
+class _Swap(QUndoCommand):
+    def __init__(self, text: str, install: Callable[[State], None], before: State, after: State) -> None:
+        super().__init__(text.replace("&", "&&"))
+        self._install, self._before, self._after = install, before, after
+
+    def undo(self) -> None:
+        self._install(self._before)
+
+    def redo(self) -> None:
+        self._install(self._after)
+
+
+class Document(QObject):
+    opened = Signal()
+    """Another project has taken the place of the last."""
+    changed = Signal()
+    runs_changed = Signal()
+    failed = Signal(str)
+    warned = Signal(str)
+
+    def __init__(self, parent: QObject, home: Path) -> None:
+        super().__init__(parent)
+        self.home = home
+        self.state = State(Project())
+        self.history = QUndoStack(self, undoLimit=500)
+        self.background = Background(self)
+        self.autosave = Autosave.create(home)
+        self.runs: list[Run] = []
+        self.run: Run | None = None
+        """The run whose results are shown, and whose model is used."""
+        self.is_training = False
+        self._edits: deque[tuple[str, Callable[[State], State]]] = deque()
+        self._at_work = False
+        self._prepared: tuple[object, Prepared | None, str] = (None, None, "")
+        self._autosave_timer = QTimer(self, singleShot=True, interval=_AUTOSAVE_MILLISECONDS)
+        self._autosave_timer.timeout.connect(self.write_autosave)
+
+    @property
+    def project(self) -> Project:
+        return self.state.project
+
+    @property
+    def table(self) -> Table | None:
+        return self.state.table
+
+    @property
+    def is_open(self) -> bool:
+        return self.project.data is not None or len(self.project.graph) > 0
+
+    @property
+    def name(self) -> str:
+        path = self.project.path or (self.project.data and self.project.data.path)
+        return path.stem if path else "Untitled"
+
+    @property
+    def is_modified(self) -> bool:
+        """Whether closing would lose edits or runs."""
+        return not self.history.isClean() or any(self.autosave.runs_folder.glob("*/run.json"))
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the data is being read or checked."""
+        return bool(self._edits) or not self._is_prepared
+
+    @property
+    def _is_prepared(self) -> bool:
+        return self.table is None or self._prepared[0] == self.state.data_decisions
+
+    @property
+    def prepared(self) -> Prepared | None:
+        return self._prepared[1] if self.table and self._is_prepared else None
+
+    @property
+    def data_error(self) -> str:
+        """Why the data can't be trained on."""
+        return self._prepared[2] if self.table and self._is_prepared else self.state.error
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return network_problems(self.project.graph, self.prepared)
+
+    # Opening and saving.
+
+    def open_data(self, path: Path) -> None:
+        path, reading = path.resolve(), ReadOptions()
+        self._begin(Project(data=DataFile(path, None, reading, reading)), partial(_read, path, reading))
+
+    def open_project(self, project: Project) -> None:
+        self._begin(project, _reopen)
+
+    def recover(self, autosave: Autosave) -> None:
+        self._begin(autosave.read(), _reopen, autosave)
+        self.history.resetClean()
+        self._announce()
+
+    def close_project(self) -> None:
+        self._begin(Project(), lambda state: state)
+
+    def _begin(self, project: Project, load: Callable[[State], State], autosave: Autosave | None = None) -> None:
+        previous, self.autosave = self.autosave, autosave or Autosave.create(self.home)
+        previous.discard()
+        self.state, self.run = State(project), None
+        self._prepared = (None, None, "")
+        self.history.clear()
+        self._edits = deque([("", load)])
+        self.opened.emit()
+        self.load_runs()
+        self._announce()
+
+    def save(self, path: Path | None = None, *, overwrite: bool = False) -> None:
+        earlier_runs = self.project.runs_folder
+        self.project.save(path, overwrite=overwrite)
+        self.history.setClean()
+        try:
+            if earlier_runs and self.project.runs_folder:
+                move_runs(earlier_runs, self.project.runs_folder, keep=True)
+        finally:
+            self.load_runs()
+            self.write_autosave()
+            self._announce()
+
+    def write_autosave(self) -> None:
+        try:
+            if self.is_modified or self.is_training:
+                self.autosave.write(self.project)
+            else:
+                self.autosave.forget()
+        except (LayerwrightError, OSError) as error:
+            self.failed.emit(f"Autosave failed. {explain(error)}")
+
+    def close(self) -> None:
+        self._autosave_timer.stop()
+        self.background.close()
+        self.autosave.discard()
+
+    # Edits.
+
+    def edit(self, text: str, **changes: object) -> None:
+        """Replaces fields of the project."""
+        self._push(text, replace(self.state, project=self.project.replace(**changes)))
+
+    def edit_with_table(self, text: str, change: Callable[[Project, Table], Project]) -> None:
+        """An edit that reads the table, and so is made in the background."""
+        self._queue(text, lambda old: replace(old, project=change(old.project, old.table)) if old.table else old)
+
+    def read_data(self, text: str, path: Path | None = None, reading: ReadOptions | None = None) -> None:
+        """Reads the data again: from another place, with other options, or as it is now."""
+        data = self.project.data
+        if path := path or (data.path if data else None):
+            self._queue(text, partial(_read, path.resolve(), reading or (data.reading if data else ReadOptions())))
+
+    def _queue(self, text: str, change: Callable[[State], State]) -> None:
+        self._edits.append((text, change))
+        self._announce()
+
+    def _push(self, text: str, state: State) -> None:
+        if (state.project, state.table, state.error) != (self.project, self.table, self.state.error):
+            self.history.push(_Swap(text, self._install, self.state, state))
+        self._announce()
+
+    def _install(self, state: State) -> None:
+        self.state = replace(state, project=state.project.replace(file=self.project.file))
+        # Later, once the undo stack knows whether it is clean.
+        QTimer.singleShot(0, self, self._announce)
+
+    def _announce(self) -> None:
+        if not self._autosave_timer.isActive():
+            self._autosave_timer.start()
+        self._work()
+        self.changed.emit()
+
+    def _work(self) -> None:
+        """Starts the next edit, or else prepares the data. An edit is made again if the state moved on meanwhile."""
+        if self._at_work or not self.is_busy:
+            return
+        self._at_work, state = True, self.state
+        if self._edits:
+            edit = self._edits[0]
+            finish = partial(self._finish_edit, edit, state)
+            self.background.run(partial(edit[1], state), finish, finish)
+        elif table := state.table:
+            keep = partial(self._keep_prepared, state.data_decisions)
+            self.background.run(partial(state.project.prepare, table), keep, partial(keep, None))
+
+    def _finish_edit(self, edit: tuple[str, Callable[[State], State]], before: State, result: State | str) -> None:
+        self._at_work = False
+        if self._edits and self._edits[0] is edit and before is self.state:
+            text, _ = self._edits.popleft()
+            if isinstance(result, str):
+                self.failed.emit(result)
+            elif text:
+                self._push(text, result)
+                return
+            else:
+                self._loaded(before, result)
+        self._announce()
+
+    def _loaded(self, before: State, state: State) -> None:
+        self.state = replace(state, project=state.project.replace(file=self.project.file))
+        # Undo must not lead back to the time before the table was there.
+        edited = not self.history.isClean()
+        self.history.clear()
+        old, new = before.project.data, state.project.data
+        data_changed = old and new and old.checksum and state.table and old.checksum != new.checksum
+        if edited or data_changed:
+            self.history.resetClean()
+        if new and data_changed:
+            self.warned.emit(f"{new.path.name} has changed since the project was saved. It was read as it is now.")
+
+    def _keep_prepared(self, decisions: object, prepared: Prepared | None, error: str = "") -> None:
+        self._at_work, self._prepared = False, (decisions, prepared, error)
+        self._announce()
+
+    # Runs.
+
+    @property
+    def runs_folder(self) -> Path:
+        return self.project.runs_folder or self.autosave.runs_folder
+
+    def load_runs(self, show: Path | None = None) -> None:
+        """Lists the runs again. Those from before the first save join the project's own, unless one is training."""
+        show = show or (self.run.folder if self.run else None)
+        unsaved = list_runs(self.autosave.runs_folder)
+        if unsaved and self.project.runs_folder and not self.is_training:
+            try:
+                moved = move_runs(self.autosave.runs_folder, self.project.runs_folder)
+                show = next((new.folder for old, new in zip(unsaved, moved, strict=True) if old.folder == show), show)
+            except LayerwrightError as error:
+                self.failed.emit(str(error))
+            unsaved = list_runs(self.autosave.runs_folder)
+        self.runs = self.project.runs() + unsaved
+        self.show_run(next((run for run in self.runs if run.folder == show), self.runs[-1] if self.runs else None))
+
+    def show_run(self, run: Run | None) -> None:
+        self.run = run
+        self.runs_changed.emit()
+
+    @property
+    def model_run(self) -> Run | None:
+        """The run that is shown if it has a model, or else the latest that has."""
+        return next((run for run in (self.run, *reversed(self.runs)) if run and run.has_model), None)
+
+    def restore_run(self) -> None:
+        """Brings back the project as it was when the run that is shown was trained."""
+        if run := self.run:
+            self._queue(f"Restore run {run.name}", lambda _: _reopen(State(Project.open(run.project_path))))

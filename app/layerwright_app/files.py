@@ -1,0 +1,204 @@
+"""Opening, saving and leaving projects, with the questions that go with that."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QEventLoop, QFileSystemWatcher, QObject, QSettings, QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from layerwright.core.errors import LayerwrightError
+from layerwright.core.files import replacing
+from layerwright.workflows import PROJECT_SUFFIX, Project, ProjectConflict
+from layerwright_app import dialogs
+from layerwright_app.document import Document
+from layerwright_app.errors import explain
+from layerwright_app.recovery import Autosave
+from layerwright_app.trainer import Trainer
+from layerwright_app.widgets.basics import Notice
+from layerwright_resources.examples import Example
+
+_RECENT_PROJECTS = 6
+_STOP_MILLISECONDS = 15_000
+
+
+class Files(QObject):
+    recent_changed = Signal()
+
+    def __init__(self, window: QWidget, document: Document, trainer: Trainer, settings: QSettings) -> None:
+        super().__init__(window)
+        self._window, self._document, self._trainer, self._settings = window, document, trainer, settings
+        self.notice, self.recovery_notice = Notice(closable=True), Notice(closable=True)
+        self._abandoned: Autosave | None = None
+        self._watcher = QFileSystemWatcher(self)
+        self._watcher.fileChanged.connect(self._check_data)
+        document.failed.connect(self.notice.say)
+        document.warned.connect(self._warn)
+        document.opened.connect(self.notice.dismiss)
+        document.changed.connect(self._watch_data)
+
+    @property
+    def recent(self) -> list[Path]:
+        return [Path(name) for name in str(self._settings.value("recent", "")).splitlines()]
+
+    @property
+    def folder(self) -> Path:
+        """Where file dialogs start."""
+        project = self._document.project
+        path = project.path or (project.data and project.data.path)
+        if path and not path.is_relative_to(self._document.home):
+            return path.parent
+        return self.recent[0].parent if self.recent else Path.home()
+
+    def attempt(self, work: Callable[[], object]) -> bool:
+        """Shows what goes wrong, if anything does."""
+        try:
+            work()
+        except (LayerwrightError, OSError) as error:
+            self.notice.say(explain(error))
+            return False
+        return True
+
+    def choose_and_open(self) -> None:
+        if path := dialogs.file_to_open(self._window, "Open", self.folder, dialogs.TABLES_AND_PROJECTS):
+            self.open(path)
+
+    def open(self, path: Path) -> None:
+        if path.suffix.lower() != PROJECT_SUFFIX:
+            if self.confirm_leaving():
+                self._document.open_data(path)
+        # Opened twice: a damaged file must not cost the open project, and leaving may save this very file.
+        elif self.attempt(lambda: Project.open(path)) and self.confirm_leaving():
+            self.attempt(lambda: self._document.open_project(Project.open(path)))
+            self._remember()
+
+    def open_example(self, example: Example) -> None:
+        path = self._document.home / "examples" / f"{example.title}.csv"
+
+        def write() -> Path:
+            if not path.exists():
+                with replacing(path) as temporary:
+                    example.write(temporary)
+            return path
+
+        self._document.background.run(write, self.open, self.notice.say)
+
+    def close_project(self) -> None:
+        if self.confirm_leaving():
+            self._document.close_project()
+
+    def locate_data(self) -> None:
+        if path := dialogs.file_to_open(self._window, "Choose the project's data", self.folder, dialogs.TABLES):
+            self._document.read_data("Change the data file", path)
+
+    def save(self) -> bool:
+        return self._save(None) if self._document.project.path else self.save_as()
+
+    def save_as(self) -> bool:
+        suggestion = self.folder / f"{self._document.name}{PROJECT_SUFFIX}"
+        path = dialogs.file_to_save(self._window, "Save the project", suggestion, dialogs.PROJECTS)
+        return path is not None and self._save(path, overwrite=True)
+
+    def _save(self, path: Path | None, *, overwrite: bool = False) -> bool:
+        try:
+            self._document.save(path, overwrite=overwrite)
+        except ProjectConflict as conflict:
+            answer = dialogs.ask(self._window, "The file isn't as you left it.", str(conflict), "Save as…", "Overwrite")
+            return self.save_as() if answer == "Save as…" else answer is not None and self._save(path, overwrite=True)
+        except LayerwrightError as error:
+            self.notice.say(str(error))
+            return False
+        self._remember()
+        return True
+
+    def confirm_leaving(self) -> bool:
+        """Whether the open project may go. Ends its training first, and offers to save it."""
+        if self._trainer.is_active:
+            detail = "The run keeps its best epoch, and can be resumed later."
+            if not dialogs.ask(self._window, "Stop training?", detail, "Stop training"):
+                return False
+            self._stop_training()
+        if not self._document.is_modified:
+            return True
+        lost = "changes" if self._document.project.path else "changes and trained models"
+        question, detail = f"Save {self._document.name}?", f"Your {lost} will be lost if you don't."
+        answer = dialogs.ask(self._window, question, detail, "Save", "Discard")
+        return answer == "Discard" or (answer == "Save" and self.save() and not self._document.is_modified)
+
+    def _stop_training(self) -> None:
+        trainer, loop = self._trainer, QEventLoop()
+        if trainer.phase != "stopping":
+            trainer.stop()
+        if trainer.is_active:
+            trainer.changed.connect(loop.quit)
+            QTimer.singleShot(_STOP_MILLISECONDS, loop, loop.quit)
+            loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+            trainer.stop()
+
+    def _remember(self) -> None:
+        if path := self._document.project.path:
+            paths = list(dict.fromkeys([path, *self.recent]))[:_RECENT_PROJECTS]
+            self._settings.setValue("recent", "\n".join(map(str, paths)))
+            self.recent_changed.emit()
+
+    # Recovery.
+
+    def offer_recovery(self) -> None:
+        """Work that is neither recovered nor discarded is offered again at the next start."""
+        self.close()
+        self._abandoned = found = Autosave.abandoned(self._document.home)
+        if found is None:
+            return
+        offers = {"Recover": self._recover, "Discard": self._discard}
+        try:
+            project = found.read()
+            path = project.path or (project.data and project.data.path)
+            text = f"Layerwright didn't close properly. There is unsaved work on {path.name if path else 'a project'}."
+        except (ValueError, KeyError, TypeError) as error:
+            text = f"The unsaved work in {found.folder} can't be recovered: {error}"
+            del offers["Recover"]
+        self.recovery_notice.say(text, "info", offers)
+
+    def _recover(self) -> None:
+        if self._abandoned and self.confirm_leaving():
+            self._document.recover(self._abandoned)
+            self._abandoned = None
+        self.offer_recovery()
+
+    def _discard(self) -> None:
+        if self._abandoned and dialogs.ask(
+            self._window, "Discard the unsaved work?", "This can't be undone.", "Discard"
+        ):
+            self._abandoned.discard()
+        self.offer_recovery()
+
+    def close(self) -> None:
+        if self._abandoned:
+            self._abandoned.release()
+
+    # Data that changes while it is open.
+
+    def _warn(self, text: str) -> None:
+        self.notice.say(text, "warning")
+
+    def _watch_data(self) -> None:
+        data = self._document.project.data
+        wanted = [str(data.path)] if data and self._document.table else []
+        if (watched := self._watcher.files()) != wanted:
+            for name in watched:
+                self._watcher.removePath(name)
+            for name in wanted:
+                self._watcher.addPath(name)
+
+    def _check_data(self) -> None:
+        if data := self._document.project.data:
+            self._document.background.run(data.state, self._report_data, self.notice.say)
+
+    def _report_data(self, state: str) -> None:
+        # A program that saves by replacing the file ends the watch on it.
+        self._watch_data()
+        if state == "changed":
+            reload = partial(self._document.read_data, "Reload the data")
+            self.notice.say("The data file has changed since it was read.", "warning", {"Reload": reload})
+        elif state == "missing":
+            self.notice.say("The data file was moved or deleted.", "warning", {"Locate…": self.locate_data})

@@ -1,0 +1,100 @@
+"""The Data page: the table, what was decided about it, and the means to decide otherwise."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QTabWidget
+
+from layerwright.data import ReadOptions, SplitSettings, Table
+from layerwright.data.options import counted
+from layerwright_app.pages.base import Context, Page
+from layerwright_app.pages.columns import ColumnsView
+from layerwright_app.widgets.basics import Choice, Notice, as_html, card, column, label, row, scrolling, splitter
+from layerwright_app.widgets.forms import RecordForm
+from layerwright_app.widgets.tables import RowsView
+
+_MAX_NOTES = 60
+
+
+class DataPage(Page):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._shown_table: Table | None = None
+        self.title, self.extent = label("", "figure"), label("", "muted")
+        self.title.setMinimumWidth(40)
+        self.target = Choice("Target")
+        self.target.setMinimumContentsLength(22)
+        self.target.setToolTip("The column that the network learns to predict")
+        self.target.picked.connect(self._choose_target)
+        self.notice = Notice()
+        self.columns, self.preview = ColumnsView(self.document), RowsView("Rows")
+        self.columns.columns.dataChanged.connect(self._show_notes)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.columns, "Columns")
+        self.tabs.addTab(self.preview, "Rows")
+        heading = row(self.title, self.extent, None, label("Predict"), self.target, spacing=12)
+        table = card(heading, self.notice, self.tabs, grow=self.tabs)
+
+        self.reading, self.split = RecordForm(unset="auto"), RecordForm()
+        self.reading.edited.connect(self._read_again)
+        self.split.edited.connect(self._split_again)
+        self.parts, self.notes = label("", "help", wrap=True), label("", wrap=True)
+        self.notes.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        side = scrolling(
+            card(label("Reading", "heading"), self.reading),
+            card(label("Split", "heading"), self.split, self.parts),
+            card(label("Decided and skipped", "heading"), self.notes),
+        )
+        self.setLayout(column(splitter("data", {table: 860, side: 310})))
+
+    def redraw(self) -> None:
+        document, project, table = self.document, self.document.project, self.document.table
+        self.title.setText(project.data.path.name if project.data else "No data")
+        self.title.setToolTip(as_html(str(project.data.path)) if project.data else "")
+        reading = "Reading…" if document.is_busy else ""
+        self.extent.setText(
+            f"{counted(table.row_count, 'row')}, {counted(len(table.names), 'column')}" if table else reading
+        )
+        if table is not self._shown_table:
+            self._shown_table = table
+            self.preview.show_rows(*((table.names, table.row_count, table.rows) if table else ((), 0, lambda *_: [])))
+        self.preview.stress(project.targets)
+        several = {None: ", ".join(project.targets)} if len(project.targets) > 1 else {}
+        names = {each.name: each.name for each in project.columns}
+        self.target.offer({**several, **names}, project.targets[0] if len(project.targets) == 1 else None)
+        for widget in (self.target, self.split):
+            widget.setEnabled(table is not None)
+        offers = {} if table else {"Locate…": self.context.files.locate_data}
+        self.notice.say(document.data_error, offers=offers)
+        self.reading.show_record(
+            project.data.reading if project.data else ReadOptions(), table.options if table else None
+        )
+        self.split.show_record(project.split)
+        parts = vars(document.prepared.split) if document.prepared else {}
+        self.parts.setText(
+            ", ".join(f"{len(rows):,} {name}" for name, rows in parts.items() if len(rows)) + " rows" * bool(parts)
+        )
+        self._show_notes()
+
+    def _show_notes(self) -> None:
+        table, prepared, model = self.document.table, self.document.prepared, self.columns.columns
+        of_columns = (note for each in model.columns if (found := model.description(each)) for note in found[0].notes)
+        notes = list(
+            dict.fromkeys([*(table.notes if table else ()), *of_columns, *(prepared.notes if prepared else ())])
+        )
+        notes[_MAX_NOTES:] = [f"And {len(notes) - _MAX_NOTES:,} more."] if len(notes) > _MAX_NOTES else []
+        self.notes.setText(
+            "\n\n".join(notes) or ("The file was read as it stands; nothing was skipped." if table else "")
+        )
+
+    def _choose_target(self, name: str | None) -> None:
+        if name is not None:
+            self.document.edit_with_table(
+                "Choose the target", lambda project, table: project.with_targets(table, [name])
+            )
+
+    def _read_again(self, options: ReadOptions, name: str) -> None:
+        self.document.read_data(f"Change {name}", reading=options)
+
+    def _split_again(self, split: SplitSettings) -> None:
+        self.document.edit_with_table(
+            "Change the split", lambda project, table: project.replace(split=split).in_step(table)
+        )

@@ -1,0 +1,70 @@
+"""The first screen: a place to drop a file, examples and recent projects."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout, QPushButton
+
+from layerwright_app.pages.base import Context, Page
+from layerwright_app.theme import icon
+from layerwright_app.widgets.basics import as_html, button, clear, column, holding, label, row
+from layerwright_resources.examples import EXAMPLES
+
+_WIDTH = 820
+
+
+def _tile(title: str, detail: str, symbol: str, pressed: Callable[[], object]) -> QPushButton:
+    tile, picture = button("", pressed), label()
+    picture.setPixmap(icon(symbol, "accent").pixmap(26))
+    texts = column(
+        label(title, "heading"),
+        label(tile.fontMetrics().elidedText(detail, Qt.TextElideMode.ElideMiddle, _WIDTH // 2), "help"),
+        spacing=2,
+    )
+    tile.setLayout(row(picture, texts, grow=texts, margin=10, spacing=12))
+    tile.setProperty("role", "tile")
+    tile.setMinimumHeight(tile.fontMetrics().height() * 2 + 26)
+    tile.setAccessibleName(title)
+    tile.setToolTip(as_html(detail))
+    return tile
+
+
+def _fill(grid: QGridLayout, tiles: list[QPushButton]) -> None:
+    clear(grid)
+    for index, tile in enumerate(tiles):
+        grid.addWidget(tile, *divmod(index, 2))
+    grid.setSpacing(8)
+    grid.setColumnStretch(0, 1)
+    grid.setColumnStretch(1, 1)
+
+
+class StartPage(Page):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        context.files.recent_changed.connect(self.refresh)
+        texts = (
+            label("Drop a table here", "figure"),
+            label("CSV, TSV, Excel, ODS or Parquet, or a saved project", "muted"),
+        )
+        lines = [row(None, part, None) for part in (*texts, context.button("open", "primary"))]
+        drop = holding(column(*lines, margin=26), "drop")
+        self._example_grid, self._recent_grid = QGridLayout(), QGridLayout()
+        self._recent_heading = label("Recent projects", "heading")
+        self.examples: list[QPushButton] = []
+        self.recent: list[QPushButton] = []
+        heading = column(label("Layerwright", "title"), label("Open a table and press Train.", "muted"), spacing=2)
+        lists = (label("Examples", "heading"), self._example_grid, self._recent_heading, self._recent_grid)
+        content = holding(column(None, heading, drop, *lists, None, spacing=12))
+        content.setFixedWidth(_WIDTH)
+        self.setLayout(row(None, content, None))
+
+    def redraw(self) -> None:
+        files = self.context.files
+        self.examples = [_tile(e.title, e.description, e.icon, partial(files.open_example, e)) for e in EXAMPLES]
+        self.recent = [
+            _tile(path.stem, str(path.parent), "file-outline", partial(files.open, path)) for path in files.recent
+        ]
+        _fill(self._example_grid, self.examples)
+        _fill(self._recent_grid, self.recent)
+        self._recent_heading.setVisible(bool(self.recent))

@@ -1,0 +1,156 @@
+"""Plots in the theme's colours."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRect, Qt, Signal
+from PySide6.QtGui import QColor, QPainter
+from PySide6.QtSvg import QSvgGenerator
+
+from layerwright.core.errors import FileError
+from layerwright.core.files import replacing
+from layerwright_app.theme import COLOURS, SERIES, THEME
+from layerwright_app.widgets.basics import as_html
+from layerwright_app.widgets.numbers import figure
+
+SAVE_FILTER = "PNG image (*.png);;SVG drawing (*.svg);;CSV table (*.csv)"
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    colour: QColor
+    dashed: bool = False
+    dots: bool = False
+
+    @property
+    def has_points(self) -> bool:
+        return bool(np.isfinite(self.y).any())
+
+    @classmethod
+    def by_epoch(cls, name: str, values: Sequence[float], colour: int, *, dashed: bool = False) -> "Series":
+        y = np.array(values, float)
+        return cls(name, np.arange(1, len(y) + 1), y, SERIES[colour % len(SERIES)], dashed)
+
+
+class _Axis(pg.AxisItem):
+    def logTickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
+        """Labels only 1, 2 and 5 of each decade where there are many, in plain figures."""
+        texts = [f"{10.0**value:.3g}" for value in values]
+        crowded = abs(self.range[1] - self.range[0]) > 1
+        return [text if not crowded or f"{float(text):e}"[0] in "125" else "" for text in texts]
+
+
+class Plot(pg.PlotWidget):
+    """Curves or dots. Points that can't be drawn, such as NaN or zero on a log axis, are left out."""
+
+    hovered = Signal(str)
+
+    def __init__(self, name: str, x_title: str, y_title: str, *, legend_left: bool = False) -> None:
+        super().__init__(enableMenu=False, axisItems={"left": _Axis("left"), "bottom": _Axis("bottom")})
+        self.setAccessibleName(name)
+        self.setMinimumSize(200, 120)
+        self.series: Sequence[Series] = ()
+        self.curves: list[pg.PlotDataItem] = []
+        self._logarithmic = False
+        self._titles = {"bottom": x_title, "left": y_title}
+        self._legend = self.addLegend(offset=(10 if legend_left else -10, 4), verSpacing=-4)
+        self._mark = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.5, "rotateAxis": (1, 0)})
+        self._mark.hide()
+        self.addItem(self._mark, ignoreBounds=True)
+        self.showGrid(x=True, y=True, alpha=0.12)
+        self.getPlotItem().setDownsampling(auto=True, mode="peak")
+        self.scene().sigMouseMoved.connect(self._hover)
+        THEME.changed.connect(self._restyle)
+        self._restyle()
+
+    def set_titles(self, x_title: str, y_title: str) -> None:
+        self._titles = {"bottom": x_title, "left": y_title}
+        self._restyle()
+
+    def set_logarithmic(self, logarithmic: bool) -> None:
+        self._logarithmic = logarithmic
+        self.getPlotItem().setLogMode(y=logarithmic)
+        self.show_series(self.series)
+
+    def show_series(self, series: Sequence[Series]) -> None:
+        if [each.name for each in series] != [each.name for each in self.series]:
+            for curve in self.curves:
+                self.removeItem(curve)
+            self.curves = [self._add_curve(each) for each in series]
+            self.enableAutoRange()
+        self.series = series
+        for curve, each in zip(self.curves, series, strict=True):
+            drawable = np.isfinite(each.y) & ((each.y > 0) | (not self._logarithmic))
+            curve.setData(each.x[drawable], each.y[drawable], antialias=len(each.y) <= 1000)
+
+    def mark(self, x: float | None, text: str = "") -> None:
+        self._mark.setVisible(x is not None)
+        if x is not None:
+            self._mark.setValue(x)
+            self._mark.label.setFormat(text)
+
+    def save(self, path: Path) -> None:
+        """As SVG, CSV or PNG, by the suffix."""
+        with replacing(path) as temporary:
+            if path.suffix.lower() == ".csv":
+                with temporary.open("w", newline="", encoding="utf-8") as file:
+                    rows = (
+                        (s.name, x, y) for s in self.series for x, y in zip(s.x.tolist(), s.y.tolist(), strict=True)
+                    )
+                    csv.writer(file).writerows([("series", "x", "y"), *rows])
+            elif path.suffix.lower() == ".svg":
+                drawing = QSvgGenerator()
+                drawing.setFileName(str(temporary))
+                drawing.setResolution(self.logicalDpiX())
+                drawing.setSize(self.size())
+                drawing.setViewBox(QRect(0, 0, self.width(), self.height()))
+                with QPainter(drawing) as painter:
+                    self.render(painter)
+                del drawing  # Closes the file.
+            elif not self.grab().save(str(temporary), "PNG"):
+                raise FileError(f"Can't write {path}.")
+
+    def _add_curve(self, series: Series) -> pg.PlotDataItem:
+        if series.dots:
+            colour = QColor(series.colour)
+            colour.setAlpha(150)
+            curve = self.plot(
+                name=as_html(series.name), pen=None, symbol="o", symbolSize=6, symbolPen=None, symbolBrush=colour
+            )
+            curve.setDownsampling(ds=1, auto=False)
+            return curve
+        style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
+        pen = pg.mkPen(series.colour, width=1 if series.dashed else 2, style=style)
+        curve = self.plot(name=as_html(series.name), pen=pen, autoDownsampleFactor=1.0)
+        if not series.dashed:
+            # Qt takes seconds to outline a thick, jagged path, and milliseconds to draw its segments.
+            curve.curve.setSegmentedLineMode("on")
+        return curve
+
+    def _hover(self, position: QPointF) -> None:
+        x = self.getViewBox().mapSceneToView(position).x()
+        epoch = round(x)
+        values = [f"{each.name} {figure(each.y[epoch - 1])}" for each in self.series if 1 <= epoch <= len(each.y)]
+        self.hovered.emit("  ·  ".join([f"Epoch {epoch:,}", *values]) if values else "")
+
+    def _restyle(self) -> None:
+        self.setBackground(COLOURS["panel"])
+        for side, title in self._titles.items():
+            axis = self.getAxis(side)
+            axis.enableAutoSIPrefix(False)
+            axis.setPen(COLOURS["faint"])
+            axis.setTickPen(COLOURS["muted"])
+            axis.setTextPen(COLOURS["muted"])
+            axis.setLabel(as_html(title), color=COLOURS["muted"].name())
+        self._legend.setLabelTextColor(COLOURS["text"].name())
+        for _, text in self._legend.items:
+            text.setText(text.text)
+        self._mark.setPen(pg.mkPen(COLOURS["muted"], style=Qt.PenStyle.DotLine))
+        self._mark.label.setColor(COLOURS["muted"])

@@ -1,0 +1,87 @@
+"""What the worker does. Each job takes its `Link` last, and makes the same calls as the command line."""
+
+from dataclasses import dataclass, field
+from math import nan
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+
+from layerwright.data import ReadOptions
+from layerwright.network import Network
+from layerwright.network.storage import Storage
+from layerwright.tasks import Evaluation
+from layerwright.training import Progress
+from layerwright.workflows import Project, Run
+from layerwright_app.worker.process import Link
+
+# Reports start quickly and then slow down, since redrawing takes a core from training.
+_FIRST_INTERVAL, _LAST_INTERVAL, _SLOWING = 0.05, 0.25, 1.2
+
+
+@dataclass(frozen=True)
+class Report:
+    progress: Progress
+    run_folder: Path | None = None
+    storage: Storage | None = None
+    epochs: list[tuple[int, float, float, float]] = field(default_factory=list)
+    """Number, loss, validation loss and learning rate of each epoch since the last report."""
+
+
+class _Reporter:
+    """Gathers the reports of training, which may come thousands a second, into a few."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._folder: Path | None = None
+        self._network: Network | None = None
+        self._epochs: list[tuple[int, float, float, float]] = []
+        self._due, self._interval = 0.0, _FIRST_INTERVAL
+
+    def start(self, run: Run, network: Network) -> None:
+        self._folder, self._network = run.folder, network
+        self.progress(Progress("compiling", "Preparing the rows"))
+
+    def progress(self, progress: Progress) -> None:
+        if progress.stage == "epoch":
+            held_out = nan if progress.validation_loss is None else progress.validation_loss
+            self._epochs.append((progress.epoch, progress.loss, held_out, progress.learning_rate))
+        preparing = progress.stage == "compiling"
+        paused = not self._link.unpaused.is_set()
+        if preparing or paused or monotonic() >= self._due:
+            storage = self._network.storage if self._network else None
+            self._link.report(Report(progress, self._folder, storage, self._epochs))
+            self._epochs = []
+            self._due = 0.0 if preparing else monotonic() + self._interval
+            self._interval = min(self._interval * (1 if preparing else _SLOWING), _LAST_INTERVAL)
+        if paused:
+            self._link.unpaused.wait()
+
+
+def train(project: Project, runs_folder: Path, resume: bool, link: Link) -> Path:
+    reporter = _Reporter(link)
+    reporter.progress(Progress("compiling", "Reading the data"))
+    run = project.run(
+        on_start=reporter.start,
+        on_progress=reporter.progress,
+        should_stop=link.stopped.is_set,
+        resume=resume,
+        runs_folder=runs_folder,
+    )
+    return run.folder
+
+
+def evaluate(project: Project, run: Run, path: Path, reading: ReadOptions, link: Link) -> Evaluation:
+    return run.model(**dict(project.compute)).evaluate(path, **dict(reading))
+
+
+def predict(
+    project: Project, run: Run, path: Path, reading: ReadOptions, link: Link
+) -> tuple[ReadOptions, dict[str, np.ndarray], tuple[str, ...]]:
+    """How the table was read, the predicted columns, and notes. The table itself can't leave this process."""
+    predictions = run.model(**dict(project.compute)).predict(path, **dict(reading))
+    return predictions.table.options, dict(predictions.columns), predictions.notes
+
+
+def save_model(run: Run, folder: Path, link: Link) -> None:
+    run.model().save(folder, overwrite=True)
