@@ -12,7 +12,7 @@ CSV_SUFFIXES = (".csv",)
 
 def check_output(path: PathLike, suffixes: Sequence[str], source: PathLike | None) -> None:
     """Refuses to write over the data that a result came from, or over any file of another kind."""
-    target = Path(path)
+    target = Path(path).resolve()
     same = False
     with suppress(OSError):
         same = source is not None and target.samefile(source)

@@ -16,7 +16,7 @@ _GAIN_RATE = 6.0
 
 @register_layer
 class Periodic(WeightedLayer):
-    """Each feature times a learned gain, followed by gain × cos(frequency × feature + phase) for each of its waves.
+    """Each feature times a learned gain, followed by gain * cos(frequency * feature + phase) for each of its waves.
 
     The waves let the dense layers after it fit sharp changes in a single number, as trees do.
     """

@@ -13,6 +13,7 @@ from layerwright.data.options import counted, option, shown
 from layerwright.data.variables import CategoryVariable, read_variables
 from layerwright.graph import Graph
 from layerwright.tasks.base import Prepared
+from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.results import Confusion, Scatter
 from layerwright.tasks.tabular import TableTask
 
@@ -28,6 +29,7 @@ class Classification(TableTask):
     name = "classification"
     title = "Classification"
     losses = ("cross_entropy",)
+    recipe = Recipe(frequency=0.5, dropout=0.2, weight_decay=1.0, epochs=30)
     target_kind = "category"
     constant_baseline = "majority"
     decodes_logits = True

@@ -10,6 +10,7 @@ from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, Table
 from layerwright.data.options import shown
 from layerwright.data.variables import NumberVariable, checked_values, read_variables
+from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.results import Confusion, Scatter
 from layerwright.tasks.tabular import TableTask
 
@@ -24,6 +25,7 @@ class Regression(TableTask):
     aliases = ("approximation",)
     several_targets = True
     losses = ("mse", "normalized_squared_error", "mae", "huber", "minkowski")
+    recipe = Recipe(frequency=2.0, dropout=0.05, weight_decay=0.3, epochs=100)
     target_kind = "number"
     constant_baseline = "mean"
 

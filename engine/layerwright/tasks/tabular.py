@@ -14,10 +14,11 @@ from layerwright.data import Column, SplitSettings, Table, split_rows
 from layerwright.data.options import counted, shown
 from layerwright.data.variables import MAX_FEATURES, Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
+from layerwright.layers import Periodic
 from layerwright.network import Network
-from layerwright.tasks import recipe
 from layerwright.tasks.base import Prepared, Samples, Task
 from layerwright.tasks.graphs import require_ends
+from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.results import Confusion, Evaluation, Predictions, Scatter, Scores
 from layerwright.training import TrainingSettings
 
@@ -73,6 +74,7 @@ class TablePreprocessing(Fitted):
 class TableTask(Task):
     """A subclass says only what its targets are, and how outputs are decoded and scored."""
 
+    recipe: ClassVar[Recipe]
     target_kind: ClassVar[str]
     constant_baseline: ClassVar[str]
     decodes_logits: ClassVar[bool] = False
@@ -146,10 +148,18 @@ class TableTask(Task):
         return encode_rows(preprocessing.inputs, raw, rows), self.encode_targets(preprocessing.targets, actual)
 
     def starter_graph(self, prepared: Prepared) -> Graph:
-        return recipe.starter_graph(prepared)
+        return self.recipe.graph(prepared)
+
+    def adapt_graph(self, graph: Graph, prepared: Prepared) -> Graph:
+        adapted = super().adapt_graph(graph, prepared)
+        resized = tuple(label for label in graph.inputs if adapted[label] != graph[label])
+        for node in adapted:
+            if isinstance(node.layer, Periodic) and node.layer.features and resized and node.sources == resized:
+                adapted = adapted.with_properties(node.label, features=prepared.preprocessing.number_width)
+        return adapted
 
     def starter_training(self, prepared: Prepared) -> TrainingSettings:
-        return recipe.starter_training(prepared, self.losses[0])
+        return self.recipe.training(prepared, self.losses[0])
 
     def with_baselines(self, preprocessing: Any, training: Samples) -> TablePreprocessing:
         x, y = training

@@ -62,7 +62,7 @@ class Run:
 
     @property
     def can_resume(self) -> bool:
-        """Whether it was stopped or killed, or hasn't ended yet. One killed before its first checkpoint starts again."""
+        """Whether it was stopped or killed, or hasn't ended yet. With no checkpoint yet it starts again."""
         return not self.has_model or has_checkpoint(self.checkpoint_folder)
 
     @property
