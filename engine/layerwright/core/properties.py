@@ -61,13 +61,18 @@ class Property:
         expected = f"one of {', '.join(self.choices)}" if self.choices else _EXPECTED[self.kind]
         return expected + (f", {bounds}" if bounds else "") + (", or none" if self.optional else "")
 
+    @property
+    def _absent(self) -> tuple[str, ...]:
+        """How None is written. In text, "none" is a word like any other."""
+        return ("",) if self.kind == "text" else ("", "none")
+
     def admits(self, number: float) -> bool:
         checks = {"ge": np.greater_equal, "gt": np.greater, "le": np.less_equal, "lt": np.less}
         return all(checks[name](number, bound) for name, bound in self.limits.items())
 
     def format(self, value: Any) -> str:
         if value is None:
-            return "none"
+            return self._absent[-1]
         if isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, tuple):
@@ -78,12 +83,10 @@ class Property:
         """Turns the ways in which people write a value into what pydantic checks."""
         if isinstance(value, np.ndarray | np.generic):
             value = value.tolist()
+        if value is None or (self.optional and isinstance(value, str) and value.strip().lower() in self._absent):
+            return None
         if isinstance(value, str) and self.kind != "text":
             value = value.strip()
-            if self.optional and value.lower() in ("", "none"):
-                return None
-        if value is None:
-            return None
         if self.registry is not None:
             return self.registry.resolve(value)
         if self.kind == "choice" and isinstance(value, str):

@@ -76,7 +76,8 @@ def _share_job(run: Pointer, board: Pointer, frame: Pointer, thread: int, job: P
     """Takes this thread's share of the tasks, which touches the data that it touched before, then others' leftovers."""
     threads, first, count, done = run[f.THREADS], earlier + job[0], job[1] - job[0], 0
     _wait_for_tasks(board, earlier + job[2])
-    for turn in range(threads if count > 1 else 1):
+    # Even of a job with one task: a later claim on its owner's share would pass over that task for good.
+    for turn in range(threads):
         owner = (thread + turn) % threads
         start, stop = first - (-count * owner // threads), first - (-count * (owner + 1) // threads)
         while True:
