@@ -6,10 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QLineEdit
 
 from layerwright.workflows import Project
 from layerwright_app.theme import THEME, icon
+from layerwright_app.widgets.basics import Field
 
 if TYPE_CHECKING:
     from layerwright_app.window import Window
@@ -192,7 +192,7 @@ def update_actions(window: "Window") -> None:
 
 def _trigger(window: "Window", row: Action, checked: bool = False) -> None:
     # A value that is typed but not yet entered counts: buttons and shortcuts don't take the focus from its field.
-    if isinstance(field := window.focusWidget(), QLineEdit):
-        field.editingFinished.emit()
+    if isinstance(field := window.focusWidget(), Field):
+        field.enter()
     row.run(window)
     update_actions(window)

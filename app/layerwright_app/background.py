@@ -18,7 +18,7 @@ class Background(QObject):
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._executor = ThreadPoolExecutor(1, "layerwright-background")
+        self._executor = ThreadPoolExecutor(1, "window-background")
         self._waiting: dict[Future[Any], tuple[Callable[[Any], object], Callable[[str], object]]] = {}
         self._finished.connect(self._answer, Qt.ConnectionType.QueuedConnection)
 

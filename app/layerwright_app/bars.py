@@ -1,4 +1,4 @@
-"""The bars above and below the pages: task, device, precision and Train; sizes and progress."""
+"""The bars above and below the pages: target, task, device, precision and Train; sizes and progress."""
 
 from functools import partial
 
@@ -23,12 +23,15 @@ class Header(Page):
         self.task, self.notice = Choice("Task", {name: task.title for name, task in TASKS.items()}), Notice()
         self.task.setToolTip("What kind of answer the network gives")
         self.task.picked.connect(self._choose_task)
+        self.target = Choice("Target")
+        self.target.setToolTip("The column that the network learns to predict")
+        self.target.picked.connect(self._choose_target)
         self.compute = {name: Choice(name.capitalize()) for name in ("device", "precision")}
         parts: list[QWidget] = []
         for name, choice in self.compute.items():
             choice.picked.connect(partial(self._choose_compute, name))
-        for choice in (self.task, *self.compute.values()):
-            choice.setMinimumContentsLength(11)
+        for choice in (self.target, self.task, *self.compute.values()):
+            choice.setMinimumContentsLength(22 if choice is self.target else 9)
             parts += [label(f"  {choice.accessibleName()}", "muted"), choice]
         self.train, self.pause = context.button("train", "primary"), context.button("pause", "plain")
         self.stop = context.button("stop", "primary")
@@ -39,7 +42,11 @@ class Header(Page):
     def redraw(self) -> None:
         project, training = self.document.project, self.context.trainer.is_active
         self.task.select(project.task if project.columns else None)
-        self.task.setEnabled(self.document.table is not None)
+        several = {None: ", ".join(project.targets)} if len(project.targets) > 1 else {}
+        names = {each.name: each.name for each in project.columns}
+        self.target.offer({**several, **names}, project.targets[0] if len(project.targets) == 1 else None)
+        for choice in (self.target, self.task):
+            choice.setEnabled(self.document.table is not None)
         self.train.setVisible(not training)
         self.pause.setVisible(training)
         self.stop.setVisible(training)
@@ -57,6 +64,12 @@ class Header(Page):
             # The run in progress keeps its device, and the bar must show the one in use.
             choice.setEnabled(not training)
             choice.setToolTip(as_html(getattr(placement, f"{name}_reason") if placement else error))
+
+    def _choose_target(self, name: str | None) -> None:
+        if name is not None:
+            self.document.edit_with_table(
+                "Choose the target", lambda project, table: project.with_targets(table, [name])
+            )
 
     def _choose_task(self, task: str) -> None:
         self.document.edit_with_table("Change the task", lambda project, table: project.with_task(table, task))

@@ -1,15 +1,15 @@
 """The selected layer's label, sources and properties, and what is wrong with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from layerwright.graph import Graph
 from layerwright.layers import Layer
 from layerwright_app.canvas.palette import description
 from layerwright_app.canvas.view import Canvas
-from layerwright_app.widgets.basics import Choice, Notice, column, holding, in_words, label, row
+from layerwright_app.widgets.basics import Choice, Field, Notice, column, holding, in_words, label, row
 from layerwright_app.widgets.forms import RecordForm
 
 _HINTS = """Select a layer to change its properties.
@@ -25,9 +25,8 @@ class Inspector(QWidget):
         self._canvas, self._label = canvas, ""
         self.heading, self._about = label("", "figure"), label("", "muted", wrap=True)
         self.problem = Notice(stacked=True)
-        self.name = QLineEdit()
-        self.name.setAccessibleName("Label")
-        self.name.editingFinished.connect(self._rename)
+        self.name = Field("Label")
+        self.name.entered.connect(self._rename)
         self.source = Choice("Source")
         self.source.setToolTip("Connect another layer to this one")
         self.source.picked.connect(self._connect)
@@ -35,16 +34,14 @@ class Inspector(QWidget):
         self.form.edited.connect(self._change)
         rows = row(label("Label"), self.name), row(label("Source"), self.source)
         for each in rows:
-            each.setStretch(0, 1)
-            each.setStretch(1, 1)
+            each.setStretch(0, 4)
+            each.setStretch(1, 5)
         self._fields = holding(column(*rows, self.form))
         self.setLayout(column(self.heading, self._about, self.problem, self._fields))
 
     def show_layer(self, selected: str | None, problem: str, fixes: Mapping[str, Graph]) -> None:
         graph, self._label = self._canvas.drawing.graph, selected or ""
-        offers: dict[str, Callable[[], object]] = {
-            name: partial(self._apply, name, fixed) for name, fixed in fixes.items()
-        }
+        offers = {name: partial(self._apply, name, fixed) for name, fixed in fixes.items()}
         self.problem.say(problem, offers=offers)
         self._fields.setVisible(selected is not None)
         if selected is None:
@@ -54,7 +51,7 @@ class Inspector(QWidget):
         node = graph[selected]
         self.heading.setText(in_words(node.layer.kind))
         self._about.setText(description(type(node.layer)))
-        self.name.setText(selected)
+        self.name.show_text(selected)
         others = {each.label: each.label for each in graph if each.label not in (selected, *node.sources)}
         self.source.offer({None: ", ".join(node.sources) or "none", **others}, None)
         self.source.setEnabled(node.layer.max_sources != 0)
@@ -71,8 +68,6 @@ class Inspector(QWidget):
         if source is not None:
             self._canvas.change("Connect", lambda old: old.connected(source, self._label))
 
-    def _rename(self) -> None:
-        old_label, new_label = self._label, self.name.text().strip()
-        if self.name.isModified() and old_label and new_label != old_label:
-            self.name.setText(old_label)
-            self._canvas.change("Rename", lambda old: old.renamed(old_label, new_label))
+    def _rename(self, text: str) -> None:
+        self.name.show_text(self._label)
+        self._canvas.change("Rename", lambda old: old.renamed(self._label, text.strip()))

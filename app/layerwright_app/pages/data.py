@@ -7,7 +7,7 @@ from layerwright.data import ReadOptions, SplitSettings, Table
 from layerwright.data.options import counted
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.columns import ColumnsView
-from layerwright_app.widgets.basics import Choice, Notice, as_html, card, column, label, row, scrolling, splitter
+from layerwright_app.widgets.basics import Notice, as_html, card, column, label, row, scrolling, splitter
 from layerwright_app.widgets.forms import RecordForm
 from layerwright_app.widgets.tables import RowsView
 
@@ -20,17 +20,13 @@ class DataPage(Page):
         self._shown_table: Table | None = None
         self.title, self.extent = label("", "figure"), label("", "muted")
         self.title.setMinimumWidth(40)
-        self.target = Choice("Target")
-        self.target.setMinimumContentsLength(22)
-        self.target.setToolTip("The column that the network learns to predict")
-        self.target.picked.connect(self._choose_target)
         self.notice = Notice()
         self.columns, self.preview = ColumnsView(self.document), RowsView("Rows")
         self.columns.columns.dataChanged.connect(self._show_notes)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.columns, "Columns")
         self.tabs.addTab(self.preview, "Rows")
-        heading = row(self.title, self.extent, None, label("Predict"), self.target, spacing=12)
+        heading = row(self.title, self.extent, None, spacing=12)
         table = card(heading, self.notice, self.tabs, grow=self.tabs)
 
         self.reading, self.split = RecordForm(unset="auto"), RecordForm()
@@ -57,11 +53,7 @@ class DataPage(Page):
             self._shown_table = table
             self.preview.show_rows(*((table.names, table.row_count, table.rows) if table else ((), 0, lambda *_: [])))
         self.preview.stress(project.targets)
-        several = {None: ", ".join(project.targets)} if len(project.targets) > 1 else {}
-        names = {each.name: each.name for each in project.columns}
-        self.target.offer({**several, **names}, project.targets[0] if len(project.targets) == 1 else None)
-        for widget in (self.target, self.split):
-            widget.setEnabled(table is not None)
+        self.split.setEnabled(table is not None)
         offers = {} if table else {"Locate…": self.context.files.locate_data}
         self.notice.say(document.data_error, offers=offers)
         self.reading.show_record(
@@ -84,12 +76,6 @@ class DataPage(Page):
         self.notes.setText(
             "\n\n".join(notes) or ("The file was read as it stands; nothing was skipped." if table else "")
         )
-
-    def _choose_target(self, name: str | None) -> None:
-        if name is not None:
-            self.document.edit_with_table(
-                "Choose the target", lambda project, table: project.with_targets(table, [name])
-            )
 
     def _read_again(self, options: ReadOptions, name: str) -> None:
         self.document.read_data(f"Change {name}", reading=options)

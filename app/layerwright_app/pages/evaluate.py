@@ -1,6 +1,6 @@
 """The Evaluate page: a model's scores beside its baselines', on held-out rows or on another file."""
 
-from PySide6.QtWidgets import QHeaderView, QTabWidget
+from PySide6.QtWidgets import QTabWidget
 
 from layerwright.tasks import Evaluation
 from layerwright_app.pages.base import Context
@@ -21,7 +21,6 @@ class EvaluatePage(ModelPage):
         self.scored_on, self._figures = label("", "heading", wrap=True), row()
         self.scores, self.views = RowsView("Scores", numbered=False), QTabWidget()
         self.scores.horizontalHeader().setStretchLastSection(True)
-        self.scores.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self._back = button("Back to held-out rows", self.forget_file)
         about = label("The simple models beside the network were fitted on the same training rows.", "help", wrap=True)
         scores = card(self.scored_on, self._figures, self.scores, about, grow=self.scores)

@@ -14,9 +14,10 @@ from layerwright_app.pages.runs import RunsView, main_score
 from layerwright_app.widgets.basics import Choice, Figure, Notice, card, column, label, row, scrolling, splitter
 from layerwright_app.widgets.forms import RecordForm
 from layerwright_app.widgets.numbers import compact, duration, figure
-from layerwright_app.widgets.plots import Plot, Series
+from layerwright_app.widgets.plots import CurvePlot, Series
 from layerwright_app.widgets.storage import StoragePanel
 
+_MAIN_SETTINGS = ("epochs", "max_seconds", "patience", "batch_size", "rate")
 _QUANTITIES = {"loss": "Loss", "learning_rate": "Learning rate"}
 
 
@@ -26,9 +27,9 @@ class TrainPage(Page):
         self._trainer = context.trainer
         self._trainer.progressed.connect(self._show_progress)
         self.notice = Notice()
-        captions = ("Epoch", "Training loss", "Validation loss", "Samples a second", "Time")
+        captions = ("Epoch", "Training loss", "Validation loss", "Samples/s", "Time")
         self.figures = {caption: Figure(caption) for caption in captions}
-        self.plot, self._readout = Plot("Training curves", "Epoch", "Loss"), label("", "help")
+        self.plot, self._readout = CurvePlot("Training curves", "Loss"), label("", "help")
         self._readout.setMinimumWidth(20)
         self.plot.hovered.connect(self._readout.setText)
         self.quantity, self.logarithmic = Choice("Curve", _QUANTITIES), QCheckBox("Log scale")
@@ -48,12 +49,15 @@ class TrainPage(Page):
         runs = card(row(label("Runs", "heading"), None, *buttons), self.runs, grow=self.runs)
 
         self.storage = StoragePanel()
-        self.settings, self.compute = RecordForm(), RecordForm(leave_out=("device", "precision"), unset="auto")
+        self.settings, self.compute = (
+            RecordForm(first=_MAIN_SETTINGS),
+            RecordForm(leave_out=("device", "precision"), unset="auto"),
+        )
         self.settings.edited.connect(partial(self._change, "training"))
         self.compute.edited.connect(partial(self._change, "compute"))
         settings = card(label("Settings", "heading"), scrolling(self.settings, self.compute))
         middle = splitter("curves", {curves: 440, runs: 170}, vertical=True)
-        self.setLayout(column(splitter("train", {settings: 250, middle: 630, card(scrolling(self.storage)): 290})))
+        self.setLayout(column(splitter("train", {settings: 275, middle: 615, card(scrolling(self.storage)): 280})))
 
     def redraw(self) -> None:
         self.settings.show_record(self.document.project.training)
@@ -85,9 +89,7 @@ class TrainPage(Page):
         self.storage.show_storage(run.storage if run else trainer.storage if trainer.is_active else None)
         for each, text in zip(self.figures.values(), self._figures(history), strict=True):
             each.value.setText(text)
-        text, level = self._status(run)
-        if text != self.notice.text:
-            self.notice.say(text, level)
+        self.notice.say(*self._status(run))
 
     def _draw_curves(self, history: History, others: list[Run]) -> None:
         if self._quantity == "loss":
@@ -108,10 +110,10 @@ class TrainPage(Page):
             held_out = history.validation_loss[-1] if history.validation_loss else None
             epoch = f"{progress.epoch:,}" + (f" / {progress.epochs:,}" if progress.epochs else "")
             left = f"{duration(progress.seconds_left)} left"
-            return [epoch, figure(progress.loss), figure(held_out), compact(progress.samples_per_second), left]
+            return [epoch, figure(progress.loss, 3), figure(held_out, 3), compact(progress.samples_per_second), left]
         if live or not history.epochs:
             return ["–"] * len(self.figures)
-        losses = [figure(curve[-1] if curve else None) for curve in (history.loss, history.validation_loss)]
+        losses = [figure(curve[-1] if curve else None, 3) for curve in (history.loss, history.validation_loss)]
         return [f"{history.epochs:,}", *losses, compact(history.samples_per_second), duration(history.seconds)]
 
     def _status(self, run: Run | None) -> tuple[str, str]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QWheelEvent
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QKeyEvent, QKeySequence, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QLineEdit,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -29,7 +30,12 @@ from layerwright_app.theme import icon
 Part = QWidget | QLayout | None
 """None is stretching space."""
 
+Offers = Mapping[str, Callable[[], object]]
+"""Captions of buttons, and what each does."""
+
 B = TypeVar("B", bound=QBoxLayout)
+
+_HISTORY_KEYS = (QKeySequence.StandardKey.Undo, QKeySequence.StandardKey.Redo)
 
 
 def as_html(text: str) -> str:
@@ -134,6 +140,8 @@ def action_button(action: QAction, role: str = "") -> QToolButton:
     widget.setAccessibleName(action.iconText())
     if role:
         widget.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    else:
+        widget.setIconSize(QSize(20, 20))
     return widget
 
 
@@ -171,6 +179,36 @@ class Choice(QComboBox):
         event.ignore()
 
 
+class Field(QLineEdit):
+    """A line of text that is entered with Return or by leaving it."""
+
+    entered = Signal(str)
+
+    def __init__(self, name: str) -> None:
+        super().__init__(maxLength=2**24)
+        self.setAccessibleName(name)
+        self.setMinimumWidth(60)
+        self.editingFinished.connect(self.enter)
+
+    def show_text(self, text: str) -> None:
+        """Leaves alone what is being typed."""
+        if not self.isModified() and text != self.text():
+            self.setText(text)
+            self.setCursorPosition(0)
+
+    def enter(self) -> None:
+        if self.isModified():
+            self.setModified(False)
+            self.entered.emit(self.text())
+
+    def event(self, event: QEvent) -> bool:
+        # Once a value is entered, undo is the project's and not the text's.
+        claims_key = event.type() == QEvent.Type.ShortcutOverride and not self.isModified()
+        if claims_key and isinstance(event, QKeyEvent) and any(map(event.matches, _HISTORY_KEYS)):
+            return False
+        return super().event(event)
+
+
 class Notice(QFrame):
     """A message in the place where it arises, with buttons for what can be done. Hidden while it has none."""
 
@@ -178,34 +216,38 @@ class Notice(QFrame):
         super().__init__()
         self._text = label(wrap=True)
         self._text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._buttons = column() if stacked else row()
-        self.setLayout((column if stacked else row)(self._text, self._buttons, grow=self._text, margin=8))
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        self._offers: Offers = {}
         self._closable = closable
+        line = column if stacked else row
+        self._buttons = line()
+        close = QToolButton(icon=icon("close"))
+        close.setAccessibleName("Dismiss")
+        close.clicked.connect(self.dismiss)
+        self.setLayout(line(self._text, self._buttons, *[close] * closable, grow=self._text, margin=8))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         self.hide()
 
     @property
     def text(self) -> str:
         return self._text.text()
 
-    def say(self, text: str, level: str = "error", offers: Mapping[str, Callable[[], object]] | None = None) -> None:
+    def say(self, text: str, level: str = "error", offers: Offers | None = None) -> None:
         """`level` is error, warning or info."""
         self._text.setText(text)
-        clear(self._buttons)
-        for caption, pressed in (offers or {}).items():
-            self._buttons.addWidget(button(caption, partial(self._take_offer, pressed)))
-        if self._closable:
-            close = QToolButton()
-            close.setIcon(icon("close"))
-            close.setAccessibleName("Dismiss")
-            close.clicked.connect(self.dismiss)
-            self._buttons.addWidget(close)
-        self.setProperty("role", level)
-        self.style().unpolish(self)
-        self.style().polish(self)
+        if list(offers or {}) != list(self._offers):
+            clear(self._buttons)
+            for caption in offers or {}:
+                self._buttons.addWidget(offer := button(caption, partial(self._take_offer, caption)))
+                offer.show()
+        self._offers = offers or {}
+        if level != self.property("role"):
+            self.setProperty("role", level)
+            self.style().unpolish(self)
+            self.style().polish(self)
         self.setVisible(bool(text))
 
-    def _take_offer(self, offer: Callable[[], object]) -> None:
+    def _take_offer(self, caption: str) -> None:
+        offer = self._offers[caption]
         if self._closable:
             self.dismiss()
         offer()

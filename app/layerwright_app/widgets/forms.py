@@ -1,15 +1,15 @@
 """A form for any record, generated from its properties."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QGridLayout, QLabel, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
 from layerwright.core.errors import LayerwrightError
 from layerwright.core.properties import Property, Record
-from layerwright_app.widgets.basics import Choice, as_html, clear, in_words, label
+from layerwright_app.widgets.basics import Choice, Field, as_html, clear, in_words, label
 
 _ROWS_PER_FIELD = 4
 
@@ -20,18 +20,26 @@ class RecordForm(QWidget):
     edited = Signal(object, str)
     """The new record, and the name of the property that changed."""
 
-    def __init__(self, *, with_help: bool = False, leave_out: Collection[str] = (), unset: str = "none") -> None:
+    def __init__(
+        self,
+        *,
+        with_help: bool = False,
+        leave_out: Collection[str] = (),
+        first: Sequence[str] = (),
+        unset: str = "none",
+    ) -> None:
+        """`first` names properties that go to the top, here and in nested forms."""
         super().__init__()
         self.editors: dict[str, QWidget] = {}
         self.errors: dict[str, QLabel] = {}
         self.subforms: dict[str, RecordForm] = {}
         self._record: Record | None = None
-        self._with_help, self._leave_out, self._unset = with_help, leave_out, unset
+        self._with_help, self._leave_out, self._first, self._unset = with_help, leave_out, first, unset
         self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(0, 0, 2, 0)
+        self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setVerticalSpacing(4)
-        self._grid.setColumnStretch(0, 1)
-        self._grid.setColumnStretch(1, 1)
+        self._grid.setColumnStretch(0, 4)
+        self._grid.setColumnStretch(1, 5)
 
     def show_record(self, record: Record, decided: Record | None = None) -> None:
         """`decided` holds what was worked out for the properties that `record` leaves as none."""
@@ -49,10 +57,9 @@ class RecordForm(QWidget):
                 names = field.registry or field.choices
                 options = ({None: unset} if field.optional else {}) | {each: each for each in names}
                 editor.offer(options, value.kind if field.registry and value else value)
-            elif isinstance(editor, QLineEdit):
+            elif isinstance(editor, Field):
                 editor.setPlaceholderText(unset if field.optional else "")
-                editor.setText("" if value is None else field.format(value))
-                editor.setCursorPosition(0)
+                editor.show_text("" if value is None else field.format(value))
             if name in self.subforms:
                 self.subforms[name].setVisible(bool(value and value.properties()))
                 if value:
@@ -64,7 +71,8 @@ class RecordForm(QWidget):
             editor.blockSignals(True)
         clear(self._grid)
         self.editors, self.errors, self.subforms = {}, {}, {}
-        fields = [field for field in record.properties().values() if field.name not in self._leave_out]
+        names = dict.fromkeys([*self._first, *record.properties()])
+        fields = [field for name in names if (field := record.properties().get(name)) and name not in self._leave_out]
         for index, field in enumerate(fields):
             top, name = index * _ROWS_PER_FIELD, field.name
             caption, editor = label(in_words(name)), self._editor(field)
@@ -81,8 +89,8 @@ class RecordForm(QWidget):
                 help_text.setContentsMargins(0, 0, 0, 6)
                 self._grid.addWidget(help_text, top + 2, 0, 1, 2, Qt.AlignmentFlag.AlignTop)
             if field.registry:
-                subform = self.subforms[name] = RecordForm(with_help=self._with_help)
-                subform.setContentsMargins(14, 0, 0, 4)
+                subform = self.subforms[name] = RecordForm(with_help=self._with_help, first=self._first)
+                subform.setContentsMargins(12, 0, 0, 4)
                 subform.edited.connect(lambda value, _, name=name: self._change(name, value))
                 self._grid.addWidget(subform, top + 3, 0, 1, 2)
 
@@ -96,15 +104,8 @@ class RecordForm(QWidget):
             choice = Choice(field.name)
             choice.picked.connect(change)
             return choice
-        line = QLineEdit(maxLength=2**24)
-        line.setMinimumWidth(60)
-
-        def finish() -> None:
-            if line.isModified():
-                line.setModified(False)
-                change(None if field.optional and not line.text().strip() else line.text())
-
-        line.editingFinished.connect(finish)
+        line = Field(field.name)
+        line.entered.connect(lambda text: change(None if field.optional and not text.strip() else text))
         return line
 
     def _change(self, name: str, value: Any) -> None:
@@ -114,7 +115,7 @@ class RecordForm(QWidget):
         try:
             record = self._record.replace(**{name: value})
         except LayerwrightError as error:
-            if not isinstance(self.editors[name], QLineEdit):
+            if not isinstance(self.editors[name], Field):
                 self.show_record(self._record)
             self.errors[name].setText(str(error))
             self.errors[name].show()

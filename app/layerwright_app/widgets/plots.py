@@ -40,6 +40,14 @@ class Series:
 
 
 class _Axis(pg.AxisItem):
+    whole_numbers = False
+
+    def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
+        if self.logMode:
+            return self.logTickStrings(values, scale, spacing)
+        ticks = [round(value / spacing) * spacing for value in values]
+        return ["" if self.whole_numbers and round(tick, 6) % 1 else f"{tick:,.10g}" for tick in ticks]
+
     def logTickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         """Labels only 1, 2 and 5 of each decade where there are many, in plain figures."""
         texts = [f"{10.0**value:.3g}" for value in values]
@@ -50,8 +58,6 @@ class _Axis(pg.AxisItem):
 class Plot(pg.PlotWidget):
     """Curves or dots. Points that can't be drawn, such as NaN or zero on a log axis, are left out."""
 
-    hovered = Signal(str)
-
     def __init__(self, name: str, x_title: str, y_title: str, *, legend_left: bool = False) -> None:
         super().__init__(enableMenu=False, axisItems={"left": _Axis("left"), "bottom": _Axis("bottom")})
         self.setAccessibleName(name)
@@ -61,12 +67,7 @@ class Plot(pg.PlotWidget):
         self._logarithmic = False
         self._titles = {"bottom": x_title, "left": y_title}
         self._legend = self.addLegend(offset=(10 if legend_left else -10, 4), verSpacing=-4)
-        self._mark = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.5, "rotateAxis": (1, 0)})
-        self._mark.hide()
-        self.addItem(self._mark, ignoreBounds=True)
         self.showGrid(x=True, y=True, alpha=0.12)
-        self.getPlotItem().setDownsampling(auto=True, mode="peak")
-        self.scene().sigMouseMoved.connect(self._hover)
         THEME.changed.connect(self._restyle)
         self._restyle()
 
@@ -88,13 +89,8 @@ class Plot(pg.PlotWidget):
         self.series = series
         for curve, each in zip(self.curves, series, strict=True):
             drawable = np.isfinite(each.y) & ((each.y > 0) | (not self._logarithmic))
-            curve.setData(each.x[drawable], each.y[drawable], antialias=len(each.y) <= 1000)
-
-    def mark(self, x: float | None, text: str = "") -> None:
-        self._mark.setVisible(x is not None)
-        if x is not None:
-            self._mark.setValue(x)
-            self._mark.label.setFormat(text)
+            symbol = "o" if each.dots or drawable.sum() == 1 else None
+            curve.setData(each.x[drawable], each.y[drawable], symbol=symbol, antialias=len(each.y) <= 1000)
 
     def save(self, path: Path) -> None:
         """As SVG, CSV or PNG, by the suffix."""
@@ -118,27 +114,17 @@ class Plot(pg.PlotWidget):
                 raise FileError(f"Can't write {path}.")
 
     def _add_curve(self, series: Series) -> pg.PlotDataItem:
-        if series.dots:
-            colour = QColor(series.colour)
-            colour.setAlpha(150)
-            curve = self.plot(
-                name=as_html(series.name), pen=None, symbol="o", symbolSize=6, symbolPen=None, symbolBrush=colour
-            )
-            curve.setDownsampling(ds=1, auto=False)
-            return curve
         style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
-        pen = pg.mkPen(series.colour, width=1 if series.dashed else 2, style=style)
-        curve = self.plot(name=as_html(series.name), pen=pen, autoDownsampleFactor=1.0)
-        if not series.dashed:
-            # Qt takes seconds to outline a thick, jagged path, and milliseconds to draw its segments.
-            curve.curve.setSegmentedLineMode("on")
+        pen = None if series.dots else pg.mkPen(series.colour, width=1 if series.dashed else 2, style=style)
+        dot = QColor(series.colour)
+        dot.setAlpha(160)
+        curve = self.plot(
+            name=as_html(series.name), pen=pen, symbolSize=6, symbolPen=None, symbolBrush=dot, autoDownsampleFactor=1.0
+        )
+        curve.setDownsampling(auto=not series.dots, method="peak")
+        # Qt takes seconds to outline a thick, jagged path, and milliseconds to draw its segments.
+        curve.curve.setSegmentedLineMode("off" if series.dashed else "on")
         return curve
-
-    def _hover(self, position: QPointF) -> None:
-        x = self.getViewBox().mapSceneToView(position).x()
-        epoch = round(x)
-        values = [f"{each.name} {figure(each.y[epoch - 1])}" for each in self.series if 1 <= epoch <= len(each.y)]
-        self.hovered.emit("  ·  ".join([f"Epoch {epoch:,}", *values]) if values else "")
 
     def _restyle(self) -> None:
         self.setBackground(COLOURS["panel"])
@@ -152,5 +138,35 @@ class Plot(pg.PlotWidget):
         self._legend.setLabelTextColor(COLOURS["text"].name())
         for _, text in self._legend.items:
             text.setText(text.text)
-        self._mark.setPen(pg.mkPen(COLOURS["muted"], style=Qt.PenStyle.DotLine))
-        self._mark.label.setColor(COLOURS["muted"])
+
+
+class CurvePlot(Plot):
+    """Values by epoch, with one epoch marked and a line of text for the epoch under the pointer."""
+
+    hovered = Signal(str)
+
+    def __init__(self, name: str, y_title: str) -> None:
+        super().__init__(name, "Epoch", y_title)
+        self.getAxis("bottom").whole_numbers = True
+        self.marker = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.5, "rotateAxis": (1, 0)})
+        self.marker.hide()
+        self.addItem(self.marker, ignoreBounds=True)
+        self.scene().sigMouseMoved.connect(self._hover)
+        THEME.changed.connect(self._restyle_marker)
+        self._restyle_marker()
+
+    def mark(self, x: float | None, text: str = "") -> None:
+        self.marker.setVisible(x is not None)
+        if x is not None:
+            self.marker.setValue(x)
+            self.marker.label.setFormat(text)
+
+    def _hover(self, position: QPointF) -> None:
+        x = self.getViewBox().mapSceneToView(position).x()
+        epoch = round(x)
+        values = [f"{each.name} {figure(each.y[epoch - 1])}" for each in self.series if 1 <= epoch <= len(each.y)]
+        self.hovered.emit("  ·  ".join([f"Epoch {epoch:,}", *values]) if values else "")
+
+    def _restyle_marker(self) -> None:
+        self.marker.setPen(pg.mkPen(COLOURS["muted"], style=Qt.PenStyle.DotLine))
+        self.marker.label.setColor(COLOURS["muted"])

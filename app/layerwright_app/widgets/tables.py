@@ -82,7 +82,7 @@ class RowsView(QTableView):
         first, metrics = self.rows.block(0)[:_MEASURED_ROWS], self.fontMetrics()
         for index, name in enumerate(names):
             longest = max([name, *(row[index] for row in first)], key=len)
-            self.setColumnWidth(index, min(260, metrics.horizontalAdvance(longest[:60]) + 28))
+            self.setColumnWidth(index, min(260, metrics.horizontalAdvance(longest[:60]) + 22))
 
     def show_text(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         self.show_rows(names, len(rows), lambda start, count: rows[start : start + count])

@@ -44,8 +44,8 @@ class _Connection:
             self.process.start()
         their_commands.close()
         their_answers.close()
-        self._sender = ThreadPoolExecutor(1, "layerwright-sender")
-        self._receiver = Thread(target=self._receive, args=(received,), name="layerwright-receiver", daemon=True)
+        self._sender = ThreadPoolExecutor(1, "window-sender")
+        self._receiver = Thread(target=self._receive, args=(received,), name="window-receiver", daemon=True)
         self._receiver.start()
 
     def send(self, command: str, packed: bytes = b"") -> None:
@@ -81,7 +81,11 @@ def _main_module_hidden() -> Iterator[None]:
 def _user_components() -> list[type]:
     registries = (Layer.registry, Loss.registry, Optimizer.registry, Schedule.registry)
     classes = (registry[kind] for registry in registries for kind in registry)
-    return [each for each in classes if not each.__module__.startswith("layerwright.")]
+    components = [each for each in classes if not each.__module__.startswith("layerwright.")]
+    for component in components:
+        # Of a class that is defined in a function, pydantic keeps all that function's variables.
+        component.__pydantic_parent_namespace__ = None
+    return components
 
 
 class Worker(QObject):

@@ -15,7 +15,11 @@ def advise(run: Run) -> list[str]:
     if history.stop_reason == "diverged" or len(held_out) < _ENOUGH_EPOCHS or not history.best_epoch:
         return []
     best = history.best_epoch - 1
-    if held_out[-1] > _CLEAR_RISE * held_out[best] and history.loss[-1] < history.loss[best]:
+    # A rise counts only if it is large beside both the best loss and the first.
+    if (
+        held_out[-1] > _CLEAR_RISE * held_out[best] + _CLEAR_LEAD * held_out[0]
+        and history.loss[-1] < history.loss[best]
+    ):
         advice.append(
             f"The network overfits after epoch {history.best_epoch:,}: its loss fell on the training rows and rose on"
             " the validation rows. Try dropout, fewer units or more rows."
