@@ -17,6 +17,7 @@ from layerwright.data.store import CellStore, scratch_file
 # What spreadsheets and editors save. Left to itself the detector also offers rare DOS and Mac code pages.
 _ENCODINGS = ["cp1252", "cp1250", "cp1251", *(f"cp{page}" for page in range(1253, 1258)), "cp932", "gb18030", "cp949"]
 _ENCODINGS += ["big5", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_START_LENGTH = 4_000_000
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -27,10 +28,18 @@ def load_delimited(
     import duckdb
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    text, encoding = _decode(path, options.encoding)
-    name = options.separator or _find_separator(text)
-    separator = SEPARATORS[name]
-    head = list(islice(_records(path, text, separator), head_size(options)))
+    # Decoding a whole file at once holds up every other thread, so of UTF-8 only the start is read here.
+    streamed = options.encoding in (None, "utf-8") and _is_utf8(path)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        text, encoding = (file.read(_START_LENGTH), "utf-8") if streamed else _decode(path, options.encoding)
+        name = options.separator or _find_separator(text)
+        separator = SEPARATORS[name]
+        file.seek(0)
+        head = list(islice(_records(path, file if streamed else _lines(text), separator), head_size(options)))
+
+    def whole() -> str:
+        return _decode(path, encoding)[0] if streamed else text
+
     layout = find_layout(str(path), [row for _, _, row in head], options, expected)
     notes = [] if encoding == "utf-8" else [f"Read as {encoding}; see {option('encoding')}."]
     first_line = head[layout.start][0] if layout.start < len(head) else head[-1][1] + 1
@@ -42,21 +51,28 @@ def load_delimited(
             if encoding == "utf-8" and (layout.header_row, first_line) == (1, 2):
                 store.load_delimited(path, separator, layout.width, has_header=True)
             else:
-                skipped = sum(map(len, islice(_lines(text), first_line - 1)))
-                copy.write_text(text[skipped:], encoding="utf-8", newline="")
+                content = whole()
+                skipped = sum(map(len, islice(_lines(content), first_line - 1)))
+                copy.write_text(content[skipped:], encoding="utf-8", newline="")
                 store.load_delimited(copy, separator, layout.width)
     if not store.width:
-        records = islice(_records(path, text, separator), layout.start, None)
+        records = islice(_records(path, _lines(whole()), separator), layout.start, None)
         store.load_rows(_even_rows(path, records, layout, notes), layout.width)
     return layout, options.replace(encoding=encoding, separator=name), notes
 
 
+def _is_utf8(path: Path) -> bool:
+    """The detector takes some valid UTF-8 for a code page, so it only sees what isn't."""
+    with suppress(UnicodeError), path.open(encoding="utf-8", newline="") as file:
+        start = file.read(2)
+        while file.read(_START_LENGTH):
+            pass
+        return "\0" not in start
+    return False
+
+
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     content = path.read_bytes()
-    # The detector takes some valid UTF-8 for a code page, so it only sees what isn't.
-    with suppress(UnicodeError):
-        if encoding is None and 0 not in content[:2]:
-            return content.decode("utf-8-sig"), "utf-8"
     advice = f"Save it as UTF-8 CSV, or name its encoding with {option('encoding')}."
     if encoding is None:
         from charset_normalizer import from_bytes
@@ -76,7 +92,7 @@ def _lines(text: str) -> Iterator[str]:
 
 def _find_separator(text: str) -> str:
     """The separator that splits the most lines into the same number of cells."""
-    lines = [line[:100_000] for line in islice(_lines(text[:4_000_000]), HEAD_ROWS) if line.strip()]
+    lines = [line[:100_000] for line in islice(_lines(text[:_START_LENGTH]), HEAD_ROWS) if line.strip()]
     scores = {}
     for name in ("tab", "semicolon", "pipe", "comma"):
         widths = Counter(map(len, csv.reader(lines, delimiter=SEPARATORS[name], skipinitialspace=True)))
@@ -86,13 +102,13 @@ def _find_separator(text: str) -> str:
     return max(scores, key=scores.__getitem__, default="comma")
 
 
-def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, int, list[str]]]:
+def _records(path: Path, source: Iterator[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
     """Each row, with the numbers of its first and last line."""
     ended = False
 
     def lines() -> Iterator[str]:
         nonlocal ended
-        for number, line in enumerate(_lines(text), 1):
+        for number, line in enumerate(source, 1):
             if len(line) > MAX_LINE_BYTES:
                 raise DataError(f"Line {number} of {path} is above the limit of {MAX_LINE_BYTES:,} characters.")
             yield line
