@@ -46,7 +46,7 @@ def write_table(path: Path, rows: int, columns: int) -> Path:
     inputs = ", ".join(f"round(random() * 10, 3) AS x{index}" for index in range(columns - 1))
     query = f"SELECT *, round(x0 * sin(x1) + x2 + random(), 3) AS target FROM (SELECT {inputs} FROM range({rows}))"
     with duckdb.connect(config={"threads": 1}) as database:
-        database.execute("SET enable_progress_bar = false; SELECT setseed(0)")
+        database.execute("SET enable_progress_bar = false; SELECT setseed(0)").fetchall()
         database.sql(query).write_csv(str(path))
     return path
 
@@ -131,7 +131,7 @@ def measure_drawing(window: Any) -> dict[str, float]:
         graph = graph.add(Dense(units=16))
     window.show_page("network")
     document.edit("Deepen", graph=graph)
-    wait(lambda: not document.background.busy)
+    wait(lambda: f"{graph.parameter_count:,}" in window.footer.sizes.text())
 
     def edit(index: int) -> None:
         document.edit("Widen", graph=graph.with_properties("dense_100", units=17 + index))

@@ -98,9 +98,9 @@ MENUS: dict[str, list[Action | None]] = {
         Action("quit", "&Quit", lambda w: w.close(), shortcut="Ctrl+Q"),
     ],
     "&Edit": [
-        Action("undo", "&Undo", lambda w: w.document.history.undo(), lambda w: w.document.history.canUndo(),
+        Action("undo", "&Undo", lambda w: w.document.undo(), lambda w: w.document.history.canUndo(),
                "Ctrl+Z", "undo"),
-        Action("redo", "&Redo", lambda w: w.document.history.redo(), lambda w: w.document.history.canRedo(),
+        Action("redo", "&Redo", lambda w: w.document.redo(), lambda w: w.document.history.canRedo(),
                "Ctrl+Shift+Z; Ctrl+Y", "redo"),
         None,
         Action("cut", "Cu&t", lambda w: w.network.canvas.cut(), _selection, "Ctrl+X"),

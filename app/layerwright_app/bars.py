@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from layerwright.core.devices import ComputeSettings, resolve
@@ -15,6 +16,7 @@ from layerwright_app.widgets.basics import Choice, Notice, as_html, column, labe
 from layerwright_app.widgets.numbers import compact, duration
 
 _PROGRESS_STEPS = 1000
+_PAUSE_MILLISECONDS = 150
 
 
 class Header(Page):
@@ -99,7 +101,10 @@ class Footer(QStatusBar):
         self.addPermanentWidget(self.progress)
         self._measured: object = None
         self._measuring = False
-        self._document.changed.connect(self._measure)
+        # Planning a deep network takes a while, so it waits for a pause in the editing.
+        pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
+        pause.timeout.connect(self._measure)
+        self._document.changed.connect(pause.start)
         for signal in (self._document.changed, self._trainer.changed, self._trainer.progressed):
             signal.connect(self._show_activity)
         self._show_activity()

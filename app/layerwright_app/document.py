@@ -207,6 +207,14 @@ class Document(QObject):
         if path := path or (data.path if data else None):
             self._queue(text, partial(_read, path.resolve(), reading or (data.reading if data else ReadOptions())))
 
+    def undo(self) -> None:
+        self.history.undo()
+        self._announce()
+
+    def redo(self) -> None:
+        self.history.redo()
+        self._announce()
+
     def _queue(self, text: str, change: Callable[[State], State]) -> None:
         self._edits.append((text, change))
         self._announce()
@@ -218,8 +226,6 @@ class Document(QObject):
 
     def _install(self, state: State) -> None:
         self.state = replace(state, project=state.project.replace(file=self.project.file))
-        # Later, once the undo stack knows whether it is clean.
-        QTimer.singleShot(0, self, self._announce)
 
     def _announce(self) -> None:
         if not self._autosave_timer.isActive():

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from layerwright_app.window import Window
 
 _CANNOT_START = 2
-_COLLECT_MILLISECONDS = 500
+_COLLECT_SECONDS = 0.5
+_SWITCH_SECONDS = 0.0002
 
 
 def main(path: str | Path | None = None) -> int:
@@ -64,6 +65,8 @@ def open_window(home: Path) -> "Window":
     window.show()
     window.worker.start()
     # Left to itself, Python would also collect Qt's objects from the background thread, which crashes Qt.
-    window.collector = GarbageCollector(_COLLECT_MILLISECONDS / 1000)  # type: ignore[attr-defined]
+    window.collector = GarbageCollector(_COLLECT_SECONDS)  # type: ignore[attr-defined]
     gc.freeze()
+    # Each call into Qt gives up the GIL, and gets it back from the background thread only after this long.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return window

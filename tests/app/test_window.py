@@ -54,7 +54,8 @@ def test_every_enabled_action_can_be_triggered_and_cancelled(user, table, page):
         user.window.network.canvas.select(["input"])
         user.window.commands[key].trigger()
         user.settle()
-        user.document.history.setIndex(0)
+        while user.document.history.canUndo():
+            user.document.undo()
         user.settle()
     assert user.project == before
 

@@ -29,6 +29,13 @@ def _font(pixels: int, *, bold: bool = False) -> QFont:
     return font
 
 
+def _main_settings(layer: Layer) -> str:
+    """The first property and those that were changed. A choice speaks for itself."""
+    texts = dict.fromkeys(layer.to_strings()[:1] + layer.to_strings(changed_only=True))
+    pairs = (text[:80].split("=", 1) for text in texts)
+    return " · ".join(value if layer.properties()[name].choices else f"{name} {value}" for name, value in pairs)
+
+
 class Card(QGraphicsItem):
     def __init__(self) -> None:
         super().__init__()
@@ -47,7 +54,7 @@ class Card(QGraphicsItem):
         self._colour = category_colour(node.layer.category)
         self.shape_text = format_shape(info.shape) if info else ""
         strings = node.layer.to_strings()
-        self._settings = "  ".join(dict.fromkeys(strings[:1] + node.layer.to_strings(changed_only=True)))[:200]
+        self._settings = _main_settings(node.layer)
         counts = {"parameters": info.parameters, "FLOPs": info.flops} if info else {}
         self._costs = " · ".join(f"{compact(count)} {name}" for name, count in counts.items() if count)
         self.setToolTip(as_html(problem or "\n".join([node.label, *(text[:80] for text in strings)])))

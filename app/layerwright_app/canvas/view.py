@@ -82,7 +82,7 @@ class Canvas(QGraphicsView):
             scene.addItem(self.wires[pair])
         scene.blockSignals(False)
         self._route_wires()
-        self.setSceneRect(self._extent())
+        self.setSceneRect(scene.itemsBoundingRect().adjusted(-40, -16, 40, 16))
         self._keep_in_view()
         self.selected.emit()
 
@@ -165,15 +165,12 @@ class Canvas(QGraphicsView):
             self._set_zoom(max(self._fitting_zoom(), _LEGIBLE_ZOOM))
 
     def _fitting_zoom(self) -> float:
-        extent, room = self._extent(), self.maximumViewportSize()
-        return min(1.15, (room.width() - 16) / extent.width(), (room.height() - 16) / extent.height())
+        extent, room = self.sceneRect(), self.maximumViewportSize()
+        return min(1.15, (room.width() - 16) / (extent.width() or 1), (room.height() - 16) / (extent.height() or 1))
 
     def _set_zoom(self, zoom: float) -> None:
         zoom = min(max(zoom, _ZOOM_RANGE[0]), _ZOOM_RANGE[1])
         self.setTransform(QTransform.fromScale(zoom, zoom))
-
-    def _extent(self) -> QRectF:
-        return self.scene().itemsBoundingRect().adjusted(-40, -16, 40, 16)
 
     def _route_wires(self) -> None:
         for (source, reader), wire in self.wires.items():

@@ -19,8 +19,7 @@ class EvaluatePage(ModelPage):
         super().__init__(context, jobs.evaluate)
         self.evaluation: Evaluation | None = None
         self.scored_on, self._figures = label("", "heading", wrap=True), row()
-        self.scores, self.views = RowsView("Scores", numbered=False), QTabWidget()
-        self.scores.horizontalHeader().setStretchLastSection(True)
+        self.scores, self.views = RowsView("Scores", numbered=False, padding=34), QTabWidget()
         self._back = button("Back to held-out rows", self.forget_file)
         about = label("The simple models beside the network were fitted on the same training rows.", "help", wrap=True)
         scores = card(self.scored_on, self._figures, self.scores, about, grow=self.scores)

@@ -148,7 +148,7 @@ class CurvePlot(Plot):
     def __init__(self, name: str, y_title: str) -> None:
         super().__init__(name, "Epoch", y_title)
         self.getAxis("bottom").whole_numbers = True
-        self.marker = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.5, "rotateAxis": (1, 0)})
+        self.marker = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.04})
         self.marker.hide()
         self.addItem(self.marker, ignoreBounds=True)
         self.scene().sigMouseMoved.connect(self._hover)

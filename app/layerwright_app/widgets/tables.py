@@ -67,9 +67,10 @@ def plain_view(view: QTableView, name: str) -> None:
 
 
 class RowsView(QTableView):
-    def __init__(self, name: str, *, numbered: bool = True) -> None:
+    def __init__(self, name: str, *, numbered: bool = True, padding: int = 24) -> None:
         super().__init__()
         plain_view(self, name)
+        self._padding = padding
         self.rows = _RowsModel(self)
         self.setModel(self.rows)
         self.verticalHeader().setVisible(numbered)
@@ -82,7 +83,7 @@ class RowsView(QTableView):
         first, metrics = self.rows.block(0)[:_MEASURED_ROWS], self.fontMetrics()
         for index, name in enumerate(names):
             longest = max([name, *(row[index] for row in first)], key=len)
-            self.setColumnWidth(index, min(260, metrics.horizontalAdvance(longest[:60]) + 22))
+            self.setColumnWidth(index, min(260, metrics.horizontalAdvance(longest[:60]) + self._padding))
 
     def show_text(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         self.show_rows(names, len(rows), lambda start, count: rows[start : start + count])
