@@ -44,6 +44,8 @@ class Embedding(WeightedLayer):
 
     def forward(self, scope: Scope, ids: Tensor) -> Tensor:
         require_rank(ids, 1)
+        if ids.dtype != "int32":
+            raise GraphError("It looks up whole-number ids, which must come straight from an input.")
         if self.padding_id is not None and self.padding_id >= self.vocabulary:
             raise GraphError(f"padding_id must be below the vocabulary of {self.vocabulary}.")
         # Fixed sinusoids have a deviation of 0.7, and would drown small vectors.

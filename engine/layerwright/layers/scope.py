@@ -106,7 +106,7 @@ class Scope:
         result = layer.forward(scope, *sources)
         if not isinstance(result, Tensor):
             raise GraphError(f"Its forward pass must return a tensor, not {type(result).__name__}.")
-        if layer.keeps_steps and len(result.shape) == 3 and result not in self.recording.masks:
+        if layer.keeps_steps and len(result.shape) == 3 and self.mask(result) is None:
             masks = (self.mask(source) for source in sources[: 1 if layer.max_sources else None])
             fitting = (mask for mask in masks if mask is not None and mask.shape == result.shape[:2])
             self.with_mask(result, next(fitting, None))

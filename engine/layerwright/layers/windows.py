@@ -29,7 +29,7 @@ class Windowed(Layer):
     def check(self) -> None:
         for name, field in self.properties().items():
             value = getattr(self, name)
-            if field.kind == "ints" and value != field.default and len(value) not in (1, self.axes):
+            if field.kind == "ints" and (value or field.default) and len(value) not in (1, self.axes):
                 raise PropertyError(f"{name} takes {'one number' if self.axes == 1 else 'one or two numbers'}.")
 
     def pair(self, values: tuple[int, ...], neutral: int = 1) -> Pair:

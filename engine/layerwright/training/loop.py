@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT_EPOCHS = 10
 CHECKPOINT_SECONDS = 5.0
+_CHECKPOINT_SHARE = 0.05
 _CHUNK_SECONDS = 0.05
 _REPORT_SECONDS = 0.2
 
@@ -124,7 +125,9 @@ class Loop:
             if self.hooks.should_stop():
                 return "stopped"
             first, began = self.step, perf_counter()
-            if self.hooks.checkpoint and began - self._saved >= max(CHECKPOINT_SECONDS, 20 * self._save_seconds):
+            if self.hooks.checkpoint and began - self._saved >= max(
+                CHECKPOINT_SECONDS, self._save_seconds / _CHECKPOINT_SHARE
+            ):
                 self._save()
             seconds = min(_CHUNK_SECONDS, (settings.max_seconds or inf) / 100)
             steps = settings.accumulate if self.learner.accumulates else ceil(seconds / self._step_seconds)

@@ -75,8 +75,14 @@ def _wait_for_tasks(board: Pointer, count: int) -> None:
 def _share_job(run: Pointer, board: Pointer, frame: Pointer, thread: int, job: Pointer, earlier: int) -> None:
     """Takes this thread's share of the tasks, which touches the data that it touched before, then others' leftovers."""
     threads, first, count, done = run[f.THREADS], earlier + job[0], job[1] - job[0], 0
+    if count == 1:
+        # A lone task stays with the leader, whose cache holds the results of the last one.
+        if thread == 0:
+            _wait_for_tasks(board, earlier + job[2])
+            _run_task(run, frame, job[0])
+            atomic_add(board, f.DONE, 1)
+        return
     _wait_for_tasks(board, earlier + job[2])
-    # Even of a job with one task: a later claim on its owner's share would pass over that task for good.
     for turn in range(threads):
         owner = (thread + turn) % threads
         start, stop = first - (-count * owner // threads), first - (-count * (owner + 1) // threads)

@@ -1,0 +1,86 @@
+"""Times one workload in one library, in a process of its own, and prints the result as JSON."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from importlib import import_module
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks.workloads import ALL
+
+SECONDS = 2.0
+
+
+def seconds_per_call(function):
+    """The median of at least three samples, after a warm-up. A sample is as many calls as fill 20 ms."""
+    function()
+    started = time.perf_counter()
+    function()
+    calls, samples = max(1, int(0.02 / (time.perf_counter() - started))), []
+    while len(samples) < 3 or time.perf_counter() - started < SECONDS:
+        began = time.perf_counter()
+        for _ in range(calls):
+            function()
+        samples.append((time.perf_counter() - began) / calls)
+    return median(samples)
+
+
+def peak_bytes():
+    """This process's own high-water mark; `getrusage` would count the parent's memory at the time of the fork."""
+    status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024
+
+
+def ours(workload, mode, rows):
+    import layerwright as lw
+
+    net, (x, y) = workload.network(), workload.data(rows)
+    if rows:
+        return lambda: net.predict(x)
+    options = {
+        "loss": workload.loss,
+        "optimizer": "adam",
+        "batch_size": workload.batch,
+        "recompute": mode == "recompute",
+    }
+    return lambda: lw.fit(net, x, y, epochs=1, **options)
+
+
+def theirs(library, workload, mode, rows, folder):
+    peer = import_module(f"benchmarks.peers.in_{library}")
+    given = json.loads((folder / "graph.json").read_text()), dict(np.load(folder / "tensors.npz"))
+    return peer.predictor(*given, workload.data(rows)[0], mode) if rows else peer.trainer(*given, workload, mode)
+
+
+def measure(name, library, mode="", rows=0, environment=None):
+    """Samples a second and peak bytes: of training, or with `rows` of predicting that many at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        net = ALL[name].network()
+        Path(folder, "graph.json").write_text(json.dumps(net.graph.to_json()))
+        np.savez(Path(folder, "tensors.npz"), **net.parameters, **net.states)
+        command = [sys.executable, "-m", "benchmarks.measure", name, library, mode, str(rows), folder]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | (environment or {}), check=False
+        )
+    if done.returncode:
+        raise RuntimeError(f"{library} {mode} failed on {name}:\n{done.stderr[-3000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def main(name, library, mode, rows, folder):
+    workload, rows = ALL[name], int(rows)
+    function = (
+        ours(workload, mode, rows) if library == "layerwright" else theirs(library, workload, mode, rows, Path(folder))
+    )
+    speed = (rows or workload.batch * workload.batches) / seconds_per_call(function)
+    print(json.dumps({"speed": speed, "peak": peak_bytes()}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
