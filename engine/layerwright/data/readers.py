@@ -81,6 +81,8 @@ def _signature(path: Path) -> bytes:
 def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expected: Collection[str]) -> Table:
     if path.is_dir():
         raise DataError(f"{path} is a folder. This version reads tables: CSV, TSV, workbooks and Parquet.")
+    if path.exists() and not path.is_file():
+        raise DataError(f"{path} is a pipe or a device, which can't be read twice. Save the table as a file.")
     store, signature = CellStore(), _signature(path)
     is_workbook = signature in _WORKBOOK_SIGNATURES
     if options.sheet is not None and not is_workbook:

@@ -21,6 +21,7 @@ _QUARTILE_ROWS = 100_000
 _PERIODS_IN_DAYS = (365.2425, 7.0, 1.0)
 
 Rows = np.ndarray | slice
+ALL_ROWS = slice(None)
 
 
 class Fitted(BaseModel):
@@ -85,7 +86,7 @@ class NumberVariable(Fitted):
     def width(self) -> int:
         return 1 + self.flags_missing + 2 * len(self.periods)
 
-    def read(self, table: Table, name: str, notes: list[str]) -> np.ndarray:
+    def read(self, table: Table, name: str, notes: list[str], rows: Rows) -> np.ndarray:
         """The column `name` of a table, as this variable's raw values."""
         read = checked_values(table, name, self.kind, self.style)
         notes += read.notes
@@ -137,11 +138,11 @@ class CategoryVariable(Fitted):
     def width(self) -> int:
         return len(self.levels)
 
-    def read(self, table: Table, name: str, notes: list[str]) -> np.ndarray:
-        """The column `name` of a table as indices of levels, with -1 for any other category."""
+    def read(self, table: Table, name: str, notes: list[str], rows: Rows) -> np.ndarray:
+        """The column `name` of a table as indices of levels, with -1 for others, which are counted in `rows`."""
         column = table.categories(name)
         codes = match_levels(column, self.levels)
-        if (unseen := np.flatnonzero(codes < 0)).size:
+        if (unseen := np.arange(len(codes))[rows][codes[rows] < 0]).size:
             level = column.levels[column.codes[unseen[0]]]
             first = f"{shown(level) if level else 'an empty cell'} in data row {unseen[0] + 1}"
             notes.append(f"{shown(name)} has an unseen category in {counted(unseen.size, 'row')} (first {first}).")
@@ -179,8 +180,10 @@ def _stray(table: Table, name: str, read: Values) -> str:
     return f"{shown(column.levels[column.codes[row]])} in data row {row + 1}"
 
 
-def read_variables(table: Table, variables: Sequence[Variable], notes: list[str]) -> list[np.ndarray]:
-    """The raw values of each variable, from the columns of the same names."""
+def read_variables(
+    table: Table, variables: Sequence[Variable], notes: list[str], rows: Rows = ALL_ROWS
+) -> list[np.ndarray]:
+    """The raw values of each variable, from the columns of the same names. Notes count what `rows` hold."""
     exact = {variable.name for variable in variables}
     found = {variable.name: table.find(variable.name) for variable in variables}
     if missing := [name for name, column in found.items() if column is None or (column != name and column in exact)]:
@@ -188,7 +191,7 @@ def read_variables(table: Table, variables: Sequence[Variable], notes: list[str]
             f"{table.source} lacks {counted(len(missing), 'column')} that the model needs: {_listed(missing)}."
             f" It has {_listed(table.names)}. If those aren't its column names, see {option('header_row')}."
         )
-    return [variable.read(table, found[variable.name] or "", notes) for variable in variables]
+    return [variable.read(table, found[variable.name] or "", notes, rows) for variable in variables]
 
 
 def encode_rows(variables: Sequence[Variable], raw: Sequence[np.ndarray], rows: Rows) -> np.ndarray:

@@ -99,7 +99,8 @@ class Model:
 
 def load(folder: PathLike, device: str = "auto", precision: str = "auto", threads: int | None = None) -> Model:
     """Opens a model folder, or raises a FileError that says what is wrong with it."""
-    network, extra = load_network(folder, ComputeSettings(device=device, precision=precision, threads=threads))
+    compute = ComputeSettings().replace(device=device, precision=precision, threads=threads)
+    network, extra = load_network(folder, compute)
     if "task" not in extra and "preprocessing" not in extra:
         return Model(network)
     from layerwright.tasks import find_task

@@ -53,4 +53,4 @@ def _input_shape(graph: Graph) -> Shape:
 
 def _output_shape(graph: Graph) -> Shape | None:
     info = graph.info.get(graph.outputs[0])
-    return info and info.shape
+    return info.shape if info else None

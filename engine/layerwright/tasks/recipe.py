@@ -5,6 +5,7 @@ from math import ceil, log2, sqrt
 
 from layerwright.graph import Graph
 from layerwright.layers import Dense, Periodic
+from layerwright.losses import Loss
 from layerwright.optimizers import AdamW, OneCycle
 from layerwright.tasks.base import Prepared
 from layerwright.training import TrainingSettings
@@ -49,7 +50,7 @@ class Recipe:
         # Decay acts at every step: bounded so that a weight outlasts a few epochs however many steps they have.
         decay = min(self.weight_decay, 1 / (2 * _RATE * steps_per_epoch))
         return TrainingSettings(
-            loss=loss,
+            loss=Loss.registry.create(loss),
             optimizer=AdamW(rate=_RATE, beta2=0.99, weight_decay=float(f"{decay:.2g}")),
             schedule=OneCycle(),
             batch_size=batch,

@@ -34,7 +34,7 @@ class Regression(TableTask):
 
     def usable_rows(self, table: Table, targets: Sequence[Column]) -> tuple[np.ndarray, None]:
         values = [checked_values(table, target.name, "number").values for target in targets]
-        return np.isfinite(values).all(axis=0), None
+        return np.logical_and.reduce(np.isfinite(values)), None
 
     def fit_target(self, table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> NumberVariable:
         variable = NumberVariable.fit(table, column.replace(kind="number"), rows, notes)

@@ -143,8 +143,8 @@ class TableTask(Task):
         return Prepared(table, preprocessing, parts, (width,), (preprocessing.output_width,), tuple(notes))
 
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
-        raw = read_variables(table, preprocessing.inputs, notes)
         rows, actual = self._answered(preprocessing, table, rows, notes)
+        raw = read_variables(table, preprocessing.inputs, notes, rows)
         return encode_rows(preprocessing.inputs, raw, rows), self.encode_targets(preprocessing.targets, actual)
 
     def starter_graph(self, prepared: Prepared) -> Graph:
@@ -193,10 +193,9 @@ class TableTask(Task):
         )
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
-        return tuple(
-            Column(name=variable.name, kind=variable.kind, role=role)
-            for role, variables in (("input", preprocessing.inputs), ("target", preprocessing.targets))
-            for variable in variables
+        return (
+            *(Column(name=each.name, kind=each.kind, role="input") for each in preprocessing.inputs),
+            *(Column(name=each.name, kind=each.kind, role="target") for each in preprocessing.targets),
         )
 
     def load_preprocessing(self, saved: Any, graph: Graph) -> TablePreprocessing:
@@ -232,7 +231,7 @@ def _run(
     models: Sequence[Forward], preprocessing: TablePreprocessing, table: Table, rows: np.ndarray, notes: list[str]
 ) -> list[np.ndarray]:
     """Each model's outputs. Rows are encoded a block at a time, since one-hot features can dwarf the table."""
-    raw = read_variables(table, preprocessing.inputs, notes)
+    raw = read_variables(table, preprocessing.inputs, notes, rows)
     outputs = [np.empty((len(rows), preprocessing.output_width)) for _ in models]
     block = ceil_div(_BLOCK_ELEMENTS, preprocessing.input_width)
     for start in range(0, len(rows), block):

@@ -11,6 +11,7 @@ from layerwright.core.errors import DataError, PropertyError, unknown_name
 from layerwright.core.files import PathLike
 from layerwright.data import (
     Column,
+    Kind,
     ReadOptions,
     SplitSettings,
     Table,
@@ -84,7 +85,7 @@ def train(
         network = earlier.network
     wanted = find_task(task) if task else None
     targets, ignored = _names(target), _names(ignore)
-    kinds = {"number": _names(number), "category": _names(category), "date": _names(date)}
+    kinds: dict[Kind, list[str]] = {"number": _names(number), "category": _names(category), "date": _names(date)}
 
     notes: list[str] = []
     if earlier is not None and earlier.task is not None:
@@ -144,7 +145,7 @@ def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings
 
 
 def _choose_columns(
-    table: Table, targets: list[str], ignored: list[str], kinds: dict[str, list[str]], notes: list[str]
+    table: Table, targets: list[str], ignored: list[str], kinds: dict[Kind, list[str]], notes: list[str]
 ) -> tuple[Column, ...]:
     columns = {column.name: column for column in guess_columns(table)}
     for kind, names in kinds.items():

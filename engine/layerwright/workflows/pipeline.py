@@ -50,10 +50,11 @@ def train_model(
     table, split, preprocessing = prepared.table, prepared.split, prepared.preprocessing
     found = [*notes, *table.notes, *prepared.notes]
     training = task.samples(preprocessing, table, split.training, found)
+    held_out = None
     if validation is not None:
         held_out = task.samples(preprocessing, validation, None, found)
-    else:
-        held_out = task.samples(preprocessing, table, split.validation, []) if len(split.validation) else None
+    elif len(split.validation):
+        held_out = task.samples(preprocessing, table, split.validation, [])
     log_notes(found)
     logger.info(
         "Training %s on %s, with %s held out for validation.",

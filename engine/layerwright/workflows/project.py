@@ -50,7 +50,7 @@ class DataFile:
 
     @classmethod
     def of(cls, table: Table) -> "DataFile | None":
-        return table.path and cls(table.path, file_checksum(table.path), table.requested, table.options)
+        return cls(table.path, file_checksum(table.path), table.requested, table.options) if table.path else None
 
     def state(self) -> Literal["same", "changed", "missing"]:
         """Reads the whole file."""
@@ -258,7 +258,7 @@ class Project:
 
     @property
     def path(self) -> Path | None:
-        return self.file and self.file.path
+        return self.file.path if self.file else None
 
     @classmethod
     def open(cls, path: PathLike) -> "Project":
