@@ -94,6 +94,7 @@ def measure_training(window: Any, folder: Path, seconds: float) -> dict[str, flo
     document.edit("Budget", training=document.project.training.replace(epochs=None, max_seconds=seconds))
     # This also fills the kernel cache, while the worker warms up as it does when a user looks at the data.
     headless = [document.project.run(runs_folder=folder / "headless").history.samples_per_second for _ in range(3)]
+    wait(lambda: window.footer.sizes.text() and not document.background.busy)
     began = perf_counter()
     window.start_training()
     first_stall = wait(lambda: trainer.history.epochs or not trainer.is_active)[1]
@@ -152,7 +153,7 @@ def measure_loading(window: Any, path: Path, rows: int) -> dict[str, float]:
     rest, stall = wait(lambda: not document.is_busy and not document.background.busy)
     return {
         f"{rows:,} rows of {LARGE_COLUMNS} columns shown (s)": shown,
-        "... and every column summarised (s)": shown + rest,
+        "... checked, and every column summarised (s)": shown + rest,
         "Longest stall while loading (s)": max(first_stall, stall),
     }
 
@@ -181,7 +182,7 @@ def main() -> None:
         window.document.close_project()
         window.close()
         application.processEvents()
-    lines = (f"{name:<44}{value:8.3f}" for name, value in figures.items())
+    lines = (f"{name:<48}{value:8.3f}" for name, value in figures.items())
     print(json.dumps(figures, indent=2) if options.json else "\n".join(lines))
 
 

@@ -89,7 +89,7 @@ MENUS: dict[str, list[Action | None]] = {
         None,
         Action("save", "&Save project", lambda w: w.files.save(), _open, "Ctrl+S", "content-save-outline"),
         Action("save_as", "Save project &as…", lambda w: w.files.save_as(), _idle, "Ctrl+Shift+S"),
-        Action("save_model", "Save &model…", lambda w: w.save_model(), _model, icon="package-down"),
+        Action("save_model", "Save &model…", lambda w: w.files.save_model(), _model, icon="package-down"),
         Action("save_predictions", "Save &predictions…", lambda w: w.predict.save(),
                lambda w: w.predict.predictions is not None),
         Action("save_plot", "Save p&lot…", lambda w: w.save_plot(), lambda w: w.plot, icon="image-outline"),

@@ -20,6 +20,7 @@ class Background(QObject):
         super().__init__(parent)
         self._executor = ThreadPoolExecutor(1, "window-background")
         self._waiting: dict[Future[Any], tuple[Callable[[Any], object], Callable[[str], object]]] = {}
+        self._closed = False
         self._finished.connect(self._answer, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -27,11 +28,14 @@ class Background(QObject):
         return bool(self._waiting)
 
     def run(self, work: Callable[[], T], done: Callable[[T], object], failed: Callable[[str], object]) -> None:
+        if self._closed:
+            return
         future = self._executor.submit(work)
         self._waiting[future] = (done, failed)
         future.add_done_callback(self._finished.emit)
 
     def close(self) -> None:
+        self._closed = True
         self._waiting.clear()
         self._executor.shutdown(cancel_futures=True)
 

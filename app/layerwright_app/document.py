@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from layerwright.core.errors import LayerwrightError
-from layerwright.data import ReadOptions, Table, read_table
+from layerwright.data import ReadOptions, Table, guess_columns, read_table
 from layerwright.graph import Problem
 from layerwright.tasks import Prepared
 from layerwright.workflows import DataFile, Project, Run, list_runs, move_runs
@@ -37,13 +37,21 @@ class State:
         return (self.table, project.columns, project.task, project.split, project.seed)
 
 
-def _read(path: Path, reading: ReadOptions, state: State) -> State:
-    """A file that can't be read is still taken on, so that its options can be put right."""
+Change = Callable[[State], State]
+
+
+def _glance(path: Path, reading: ReadOptions, state: State) -> State:
+    """Enough to show a table. A file that can't be read is still taken on, so that its options can be put right."""
     try:
         table = read_table(path, reading)
     except LayerwrightError as error:
         return State(state.project.replace(data=DataFile(path, None, reading, reading)), None, str(error))
-    return State(state.project.with_table(table), table)
+    return State(state.project.replace(columns=state.project.columns or guess_columns(table)), table)
+
+
+def _fit(state: State) -> State:
+    """The slow part of taking on a table: it reads every column."""
+    return replace(state, project=state.project.with_table(state.table)) if state.table else state
 
 
 def _reopen(state: State) -> State:
@@ -87,7 +95,7 @@ class Document(QObject):
         self.run: Run | None = None
         """The run whose results are shown, and whose model is used."""
         self.is_training = False
-        self._edits: deque[tuple[str, Callable[[State], State]]] = deque()
+        self._edits: deque[tuple[str, Change]] = deque()
         self._at_work = False
         self._prepared: tuple[object, Prepared | None, str] = (None, None, "")
         self._autosave_timer = QTimer(self, singleShot=True, interval=_AUTOSAVE_MILLISECONDS)
@@ -141,26 +149,26 @@ class Document(QObject):
 
     def open_data(self, path: Path) -> None:
         path, reading = path.resolve(), ReadOptions()
-        self._begin(Project(data=DataFile(path, None, reading, reading)), partial(_read, path, reading))
+        self._begin(Project(data=DataFile(path, None, reading, reading)), [partial(_glance, path, reading), _fit])
 
     def open_project(self, project: Project) -> None:
-        self._begin(project, _reopen)
+        self._begin(project, [_reopen])
 
     def recover(self, autosave: Autosave) -> None:
-        self._begin(autosave.read(), _reopen, autosave)
+        self._begin(autosave.read(), [_reopen], autosave)
         self.history.resetClean()
         self._announce()
 
     def close_project(self) -> None:
-        self._begin(Project(), lambda state: state)
+        self._begin(Project(), [])
 
-    def _begin(self, project: Project, load: Callable[[State], State], autosave: Autosave | None = None) -> None:
+    def _begin(self, project: Project, steps: list[Change], autosave: Autosave | None = None) -> None:
         previous, self.autosave = self.autosave, autosave or Autosave.create(self.home)
         previous.discard()
         self.state, self.run = State(project), None
         self._prepared = (None, None, "")
         self.history.clear()
-        self._edits = deque([("", load)])
+        self._edits = deque(("", step) for step in steps)
         self.opened.emit()
         self.load_runs()
         self._announce()
@@ -205,7 +213,8 @@ class Document(QObject):
         """Reads the data again: from another place, with other options, or as it is now."""
         data = self.project.data
         if path := path or (data.path if data else None):
-            self._queue(text, partial(_read, path.resolve(), reading or (data.reading if data else ReadOptions())))
+            glance = partial(_glance, path.resolve(), reading or (data.reading if data else ReadOptions()))
+            self._queue(text, lambda state: _fit(glance(state)))
 
     def undo(self) -> None:
         self.history.undo()
@@ -215,7 +224,7 @@ class Document(QObject):
         self.history.redo()
         self._announce()
 
-    def _queue(self, text: str, change: Callable[[State], State]) -> None:
+    def _queue(self, text: str, change: Change) -> None:
         self._edits.append((text, change))
         self._announce()
 
@@ -246,7 +255,7 @@ class Document(QObject):
             keep = partial(self._keep_prepared, state.data_decisions)
             self.background.run(partial(state.project.prepare, table), keep, partial(keep, None))
 
-    def _finish_edit(self, edit: tuple[str, Callable[[State], State]], before: State, result: State | str) -> None:
+    def _finish_edit(self, edit: tuple[str, Change], before: State, result: State | str) -> None:
         self._at_work = False
         if self._edits and self._edits[0] is edit and before is self.state:
             text, _ = self._edits.popleft()

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from time import monotonic, sleep
 
-from PySide6.QtCore import QEventLoop, QFileSystemWatcher, QObject, QSettings, QTimer, Signal
+from PySide6.QtCore import QCoreApplication, QEventLoop, QFileSystemWatcher, QObject, QSettings, Signal
 from PySide6.QtWidgets import QWidget
 
 from layerwright.core.errors import LayerwrightError
@@ -16,19 +17,34 @@ from layerwright_app.errors import explain
 from layerwright_app.recovery import Autosave
 from layerwright_app.trainer import Trainer
 from layerwright_app.widgets.basics import Notice
+from layerwright_app.worker import jobs
+from layerwright_app.worker.client import Job, Worker
 from layerwright_resources.examples import Example
 
 _RECENT_PROJECTS = 6
-_STOP_MILLISECONDS = 15_000
+_WAIT_SECONDS = 30
+
+
+def _wait_until(condition: Callable[[], bool]) -> bool:
+    """The window goes on painting meanwhile, but takes no input. Gives up after a while."""
+    deadline = monotonic() + _WAIT_SECONDS
+    while not condition() and monotonic() < deadline:
+        QCoreApplication.processEvents(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+        sleep(0.01)
+    return condition()
 
 
 class Files(QObject):
     recent_changed = Signal()
 
-    def __init__(self, window: QWidget, document: Document, trainer: Trainer, settings: QSettings) -> None:
+    def __init__(
+        self, window: QWidget, document: Document, trainer: Trainer, worker: Worker, settings: QSettings
+    ) -> None:
         super().__init__(window)
         self._window, self._document, self._trainer, self._settings = window, document, trainer, settings
         self.notice, self.recovery_notice = Notice(closable=True), Notice(closable=True)
+        self._worker = worker
+        self._saving: Job | None = None
         self._abandoned: Autosave | None = None
         self._watcher = QFileSystemWatcher(self)
         self._watcher.fileChanged.connect(self._check_data)
@@ -118,22 +134,29 @@ class Files(QObject):
             if not dialogs.ask(self._window, "Stop training?", detail, "Stop training"):
                 return False
             self._stop_training()
+        if not _wait_until(lambda: not self._worker.holds(self._saving)):
+            return False
         if not self._document.is_modified:
             return True
         lost = "changes" if self._document.project.path else "changes and trained models"
-        question, detail = f"Save {self._document.name}?", f"Your {lost} will be lost if you don't."
+        question, detail = f"Save the project “{self._document.name}”?", f"Your {lost} will be lost if you don't."
         answer = dialogs.ask(self._window, question, detail, "Save", "Discard")
         return answer == "Discard" or (answer == "Save" and self.save() and not self._document.is_modified)
 
     def _stop_training(self) -> None:
-        trainer, loop = self._trainer, QEventLoop()
-        if trainer.phase != "stopping":
-            trainer.stop()
-        if trainer.is_active:
-            trainer.changed.connect(loop.quit)
-            QTimer.singleShot(_STOP_MILLISECONDS, loop, loop.quit)
-            loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
-            trainer.stop()
+        if self._trainer.phase != "stopping":
+            self._trainer.stop()
+        _wait_until(lambda: not self._trainer.is_active)
+        self._trainer.stop()
+
+    def save_model(self) -> None:
+        run, suggestion = self._document.model_run, self.folder / f"{self._document.name}-model"
+        if run and (folder := dialogs.file_to_save(self._window, "Save the model", suggestion, "Model folder (*)")):
+            waiting = self._trainer.is_active
+            self.notice.say("The model will be saved when training ends." if waiting else "Saving the model…", "info")
+            saved = partial(self.notice.say, f"Saved the model of run {run.name} in {folder}.", "info")
+            self._saving = Job(partial(jobs.save_model, run, folder), lambda _: saved(), self.notice.say)
+            self._worker.submit(self._saving)
 
     def _remember(self) -> None:
         if path := self._document.project.path:

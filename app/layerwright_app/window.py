@@ -28,8 +28,7 @@ from layerwright_app.theme import RESOURCES, THEME
 from layerwright_app.trainer import Trainer
 from layerwright_app.widgets.basics import column, holding, row
 from layerwright_app.widgets.plots import SAVE_FILTER, Plot
-from layerwright_app.worker import jobs
-from layerwright_app.worker.client import Job, Worker
+from layerwright_app.worker.client import Worker
 
 _MESSAGE_MILLISECONDS = 4000
 
@@ -52,7 +51,7 @@ class Window(QMainWindow):
         self.document = Document(self, home)
         self.worker = Worker(self, home / LOG_NAME)
         self.trainer = Trainer(self.document, self.worker)
-        self.files = Files(self, self.document, self.trainer, self.settings)
+        self.files = Files(self, self.document, self.trainer, self.worker, self.settings)
         self.commands = create_actions(self)
         self.page_name = ""
         self._build(Context(self.document, self.trainer, self.worker, self.files, self.commands))
@@ -123,16 +122,6 @@ class Window(QMainWindow):
     def choose_file_for(self, page: str) -> None:
         self.show_page(page)
         getattr(self, page).choose_file()
-
-    def save_model(self) -> None:
-        run, suggestion = self.document.model_run, self.files.folder / f"{self.document.name}-model"
-        if run and (folder := dialogs.file_to_save(self, "Save the model as a folder", suggestion, "Model folder (*)")):
-            say = self.files.notice.say
-            say(
-                "The model will be saved when training ends." if self.trainer.is_active else "Saving the model…", "info"
-            )
-            saved = f"Saved the model of run {run.name} in {folder}."
-            self.worker.submit(Job(partial(jobs.save_model, run, folder), lambda _: say(saved, "info"), say))
 
     @property
     def plot(self) -> Plot | None:

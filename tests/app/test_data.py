@@ -55,6 +55,16 @@ def test_what_the_reader_decided_and_skipped_is_shown_and_can_be_changed(user, t
     assert page.preview.model().rowCount() == 39
 
 
+def test_the_split_and_its_seed_are_changed(opened):
+    page, before = opened.window.data, opened.document.prepared.split
+    type_into(page.chance.editors["seed"], "3")
+    opened.settle()
+    assert set(opened.document.prepared.split.validation) != set(before.validation)
+    type_into(page.split.editors["test"], "0.2")
+    opened.settle()
+    assert page.parts.text() == "195 training, 45 validation, 60 test rows"
+
+
 def test_a_file_that_cannot_be_read_says_why_and_its_options_can_be_put_right(opened):
     page = opened.window.data
     type_into(page.reading.editors["sheet"], "2")

@@ -4,6 +4,7 @@ import psutil
 import pytest
 from PySide6.QtCore import Qt
 
+import layerwright as lw
 from layerwright.training import Progress
 from layerwright_app.worker import jobs
 from layerwright_app.worker.process import Link
@@ -55,6 +56,20 @@ def test_the_window_outlives_its_worker_and_resumes_the_run(opened):
         opened.finish_jobs()
         assert "ended unexpectedly" in opened.window.train.notice.text
         assert [run.folder for run in opened.document.runs] == [stopped.folder]
+
+
+def test_a_diverging_run_ends_with_advice_and_an_earlier_model_is_saved_before_the_window_closes(opened, tmp_path):
+    opened.train(epochs=3)
+    form = opened.window.train.settings
+    pick(form.editors["optimizer"], "sgd")
+    type_into(form.subforms["optimizer"].editors["rate"], "1e6")
+    opened.start_training()
+    opened.finish_jobs()
+    assert "learning rate" in opened.window.train.notice.text
+    opened.answers.give(tmp_path / "model", "Discard")
+    opened.window.commands["save_model"].trigger()
+    assert opened.window.close()
+    assert lw.load(tmp_path / "model").task.name == "regression"
 
 
 def test_stop_before_the_first_step_ends_at_once_and_leaves_no_run(opened):

@@ -139,7 +139,7 @@ class User:
         self.set_training(**settings)
         self.start_training()
         self.finish_jobs()
-        assert not self.window.trainer.error
+        assert not self.window.trainer.error, self.window.trainer.error
         return self.document.run
 
     def start_long_run(self):

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 
 import qtawesome
-from PySide6.QtCore import QMimeData, Qt, Signal
+from PySide6.QtCore import QMimeData, Qt, QTimer, Signal
 from PySide6.QtWidgets import QAbstractItemView, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from layerwright.layers import Layer
@@ -16,6 +16,13 @@ LAYER_MIME = "application/x-layerwright-layer"
 
 def description(layer: type[Layer]) -> str:
     return inspect.cleandoc(layer.__doc__ or "").replace("\n\n", "\0").replace("\n", " ").replace("\0", "\n")
+
+
+def _matching(query: str) -> list[type[Layer]]:
+    """By name or category, or failing that by description."""
+    layers = [Layer.registry[kind] for kind in Layer.registry]
+    named = [layer for layer in layers if query in f"{layer.kind} {layer.category}".lower()]
+    return named or [layer for layer in layers if query.replace("_", " ") in description(layer).lower()]
 
 
 class _Tree(QTreeWidget):
@@ -60,10 +67,8 @@ class Palette(QWidget):
         bold.setBold(True)
         # What users registered comes first, then the basics.
         ranks = {Layer.category: 0, "Basic": 1}
-        for kind in sorted(Layer.registry, key=lambda kind: ranks.get(Layer.registry[kind].category, 2)):
-            layer = Layer.registry[kind]
-            if query not in f"{kind} {layer.category} {layer.__doc__}".lower().replace(" ", "_"):
-                continue
+        for layer in sorted(_matching(query), key=lambda layer: ranks.get(layer.category, 2)):
+            kind = layer.kind
             if layer.category not in sections:
                 section = sections[layer.category] = QTreeWidgetItem(self.tree, [layer.category])
                 section.setFlags(Qt.ItemFlag.ItemIsEnabled)
@@ -81,3 +86,5 @@ class Palette(QWidget):
     def _choose(self, item: QTreeWidgetItem | None) -> None:
         if item is not None and item.parent() is not None:
             self.chosen.emit(item.text(0))
+            # Later, since the tree is still handling the item.
+            QTimer.singleShot(0, self.search, self.search.clear)

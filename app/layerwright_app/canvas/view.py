@@ -119,6 +119,7 @@ class Canvas(QGraphicsView):
 
     def add_layer(self, kind: str) -> None:
         self.change(f"Add {kind}", lambda old: old.with_inserted(Layer.registry.create(kind), self._last_selected()))
+        self.setFocus()
 
     def delete(self) -> None:
         wires = [pair for pair, wire in self.wires.items() if wire.isSelected()]

@@ -3,7 +3,8 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTabWidget
 
-from layerwright.data import ReadOptions, SplitSettings, Table
+from layerwright.core.properties import Record, prop
+from layerwright.data import ReadOptions, Table
 from layerwright.data.options import counted
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.columns import ColumnsView
@@ -12,6 +13,10 @@ from layerwright_app.widgets.forms import RecordForm
 from layerwright_app.widgets.tables import RowsView
 
 _MAX_NOTES = 60
+
+
+class _Chance(Record):
+    seed: int = prop(0, "Decides the split and the network's first weights.", ge=0, lt=2**63)
 
 
 class DataPage(Page):
@@ -29,14 +34,15 @@ class DataPage(Page):
         heading = row(self.title, self.extent, None, spacing=12)
         table = card(heading, self.notice, self.tabs, grow=self.tabs)
 
-        self.reading, self.split = RecordForm(unset="auto"), RecordForm()
+        self.reading, self.split, self.chance = RecordForm(unset="auto"), RecordForm(), RecordForm()
         self.reading.edited.connect(self._read_again)
-        self.split.edited.connect(self._split_again)
+        self.split.edited.connect(lambda split, _: self._split_again(split=split))
+        self.chance.edited.connect(lambda chance, _: self._split_again(seed=chance.seed))
         self.parts, self.notes = label("", "help", wrap=True), label("", wrap=True)
         self.notes.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         side = scrolling(
             card(label("Reading", "heading"), self.reading),
-            card(label("Split", "heading"), self.split, self.parts),
+            card(label("Split", "heading"), self.split, self.chance, self.parts),
             card(label("Decided and skipped", "heading"), self.notes),
         )
         self.setLayout(column(splitter("data", {table: 860, side: 310})))
@@ -53,13 +59,15 @@ class DataPage(Page):
             self._shown_table = table
             self.preview.show_rows(*((table.names, table.row_count, table.rows) if table else ((), 0, lambda *_: [])))
         self.preview.stress(project.targets)
-        self.split.setEnabled(table is not None)
+        for form in (self.split, self.chance):
+            form.setEnabled(table is not None)
         offers = {} if table else {"Locate…": self.context.files.locate_data}
         self.notice.say(document.data_error, offers=offers)
         self.reading.show_record(
             project.data.reading if project.data else ReadOptions(), table.options if table else None
         )
         self.split.show_record(project.split)
+        self.chance.show_record(_Chance(seed=project.seed))
         parts = vars(document.prepared.split) if document.prepared else {}
         self.parts.setText(
             ", ".join(f"{len(rows):,} {name}" for name, rows in parts.items() if len(rows)) + " rows" * bool(parts)
@@ -80,7 +88,7 @@ class DataPage(Page):
     def _read_again(self, options: ReadOptions, name: str) -> None:
         self.document.read_data(f"Change {name}", reading=options)
 
-    def _split_again(self, split: SplitSettings) -> None:
+    def _split_again(self, **changes: object) -> None:
         self.document.edit_with_table(
-            "Change the split", lambda project, table: project.replace(split=split).in_step(table)
+            "Change the split", lambda project, table: project.replace(**changes).in_step(table)
         )

@@ -36,9 +36,10 @@ class NetworkPage(Page):
     def redraw(self) -> None:
         project, problems = self.document.project, self.document.problems
         self.canvas.show_drawing(Drawing(project.graph, project.positions), problems)
+        loading = self.document.is_busy and not len(project.graph)
         more = f" ({len(problems) - 1} more after this.)" if len(problems) > 1 else ""
         offers = {"Show": partial(self.canvas.select, [problems[0].label])} if problems and problems[0].label else {}
-        self.notice.say(f"{problems[0]}{more}" if problems and self.document.table else "", offers=offers)
+        self.notice.say(f"{problems[0]}{more}" if problems and not loading else "", offers=offers)
 
     def show_first_problem(self) -> None:
         self.canvas.select([problem.label for problem in self.document.problems[:1]])

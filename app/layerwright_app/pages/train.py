@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QCheckBox
 
 from layerwright.core.properties import Record
+from layerwright.tasks import find_task
 from layerwright.training import History
 from layerwright.workflows import Run
 from layerwright.workflows.advice import advise
@@ -60,6 +61,7 @@ class TrainPage(Page):
         self.setLayout(column(splitter("train", {settings: 275, middle: 615, card(scrolling(self.storage)): 280})))
 
     def redraw(self) -> None:
+        self.settings.allowed["loss"] = find_task(self.document.project.task).losses
         self.settings.show_record(self.document.project.training)
         self.compute.show_record(self.document.project.compute)
         self.runs.redraw()

@@ -220,7 +220,8 @@ class Notice(QFrame):
         self._closable = closable
         line = column if stacked else row
         self._buttons = line()
-        close = QToolButton(icon=icon("close"))
+        close = QToolButton()
+        close.setIcon(icon("close"))
         close.setAccessibleName("Dismiss")
         close.clicked.connect(self.dismiss)
         self.setLayout(line(self._text, self._buttons, *[close] * closable, grow=self._text, margin=8))

@@ -33,6 +33,8 @@ class RecordForm(QWidget):
         self.editors: dict[str, QWidget] = {}
         self.errors: dict[str, QLabel] = {}
         self.subforms: dict[str, RecordForm] = {}
+        self.allowed: dict[str, Sequence[str]] = {}
+        """Narrows the choices of some properties."""
         self._record: Record | None = None
         self._with_help, self._leave_out, self._first, self._unset = with_help, leave_out, first, unset
         self._grid = QGridLayout(self)
@@ -54,7 +56,7 @@ class RecordForm(QWidget):
             if isinstance(editor, QCheckBox):
                 editor.setChecked(value)
             elif isinstance(editor, Choice):
-                names = field.registry or field.choices
+                names = self.allowed.get(name) or field.registry or field.choices
                 options = ({None: unset} if field.optional else {}) | {each: each for each in names}
                 editor.offer(options, value.kind if field.registry and value else value)
             elif isinstance(editor, Field):

@@ -108,6 +108,10 @@ class Worker(QObject):
     def pid(self) -> int | None:
         return self._connection.process.pid if self._connection else None
 
+    def holds(self, job: Job | None) -> bool:
+        """Whether the job is waiting or in progress."""
+        return job in self._jobs
+
     def start(self) -> _Connection:
         """Call it early, and the process is warm when its first job comes."""
         if self._connection is None:
