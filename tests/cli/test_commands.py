@@ -110,6 +110,23 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "duckdb", "sklearn", "numba", "PySide6"} & set(printed)
 
 
+def test_killed_training_resumes_to_the_same_model(run, tmp_path):
+    command = "train houses.csv --target price --epochs 8 --out"
+    script = (
+        "import os, sys; from layerwright.cli import main, progress; from layerwright.training import loop\n"
+        "loop.CHECKPOINT_SECONDS = 0\n"
+        "progress.TrainingDisplay.on_progress = lambda _, report: report.epoch == 4 and os._exit(9)\n"
+        "main(sys.argv[1:])"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", script, *command.split(), "model"], capture_output=True).returncode == 9
+    )
+    assert "no checkpoint" not in run(f"{command} model --resume").err
+    assert "no checkpoint" in run(f"{command} unbroken --resume").err
+    assert (tmp_path / "model" / "model.json").read_bytes() == (tmp_path / "unbroken" / "model.json").read_bytes()
+    assert "--overwrite" in run(f"{command} model --resume", 2).err
+
+
 def test_ctrl_c_keeps_the_best_model_and_can_be_resumed(run, monkeypatch):
     show = TrainingDisplay.on_progress
 

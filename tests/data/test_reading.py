@@ -1,6 +1,7 @@
 """What cells and headers mean, and what is refused."""
 
 import contextlib
+import csv
 
 import numpy as np
 import pytest
@@ -132,6 +133,12 @@ def test_a_line_with_too_many_cells_is_reported(table_of, line):
         table_of(rows)
 
 
+def test_a_shifted_line_does_not_hide_behind_an_empty_cell(table_of):
+    with pytest.raises(DataError, match="Line 402"):
+        table_of("a,b,\n" + "1,2,\n" * 400 + "1,2,5,\n")
+    assert "line 402" in table_of("a,b\n" + '1,"x,y"\n' * 400 + "1,5,\n").notes[0]
+
+
 def test_a_short_line_is_kept_and_noted(table_of):
     table = table_of("a,b,c\n1,2,3\n4,5\n7,8,9\n")
     assert table.rows()[1] == ("4", "5", "")
@@ -169,7 +176,7 @@ def test_useless_columns_are_ignored_and_the_target_is_guessed(table_of):
     assert sum(summarise(table, Column(name="day")).bars) == 30
 
 
-cell = st.text(st.sampled_from("ab1 ,;|\t\"'\n<é字"), min_size=1, max_size=6).map(lambda text: f"x{text}x")
+cell = st.text(st.sampled_from("ab1 ,;|\t\"'\n\r<é字"), min_size=1, max_size=6).map(lambda text: f"x{text}x")
 
 
 @quick
@@ -177,7 +184,7 @@ cell = st.text(st.sampled_from("ab1 ,;|\t\"'\n<é字"), min_size=1, max_size=6).
     st.lists(st.tuples(cell, st.floats(allow_nan=False, allow_infinity=False)), min_size=1), st.sampled_from(",;\t|")
 )
 def test_cells_survive_reading_and_writing(tmp_path, table_of, rows, separator):
-    table = table_of(as_text([("text", "number"), *rows], separator), decimal="point")
+    table = table_of(as_text([("text", "number"), *rows], separator, quoting=csv.QUOTE_NONNUMERIC), decimal="point")
     assert table.numbers("number").values.tolist() == [number for _, number in rows]
     table.write_csv(tmp_path / "out.csv", [*table.names, "i"], [np.arange(len(rows))])
     assert read_rows(tmp_path / "out.csv")[1:] == [[text, str(number), str(i)] for i, (text, number) in enumerate(rows)]

@@ -61,6 +61,12 @@ def test_the_default_recipe_learns_what_a_line_cannot():
     assert scores.metrics["r2"] > 0.9 > 0.2 > scores.baselines["linear"]["r2"]
 
 
+def test_the_default_recipe_learns_a_chequerboard():
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 3000))
+    scores = lw.train({"a": a, "b": b, "y": (a // 0.5 + b // 0.5) % 2}, "y").evaluation
+    assert scores.metrics["accuracy"] > 0.8 > 0.6 > scores.baselines["linear"]["accuracy"]
+
+
 def test_several_targets_and_their_scores():
     from sklearn.metrics import mean_absolute_error, r2_score
 

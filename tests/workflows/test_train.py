@@ -78,6 +78,13 @@ def test_bad_options_are_refused_before_the_data_is_read(tmp_path):
             lw.train(tmp_path / "absent.csv", **options)
 
 
+def test_training_that_diverges_at_once_replaces_no_model(data, tmp_path):
+    kept = lw.train(data, "price", epochs=1, out=tmp_path / "model")
+    with pytest.raises(lw.LayerwrightError, match="Lower the learning rate"):
+        lw.train(data, "price", optimizer="sgd rate=1e20", out=tmp_path / "model", overwrite=True)
+    np.testing.assert_array_equal(lw.load(tmp_path / "model").predict(data), kept.predict(data))
+
+
 def test_a_loss_of_another_task_is_refused(data):
     with pytest.raises(PropertyError, match="can't use the loss mse"):
         lw.train(data, "band", loss="mse")

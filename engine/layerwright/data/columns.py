@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from layerwright.core.properties import Record, prop
+from layerwright.core.shapes import ceil_div
 from layerwright.data.cells import loose_name
 from layerwright.data.dates import looks_like_date
 from layerwright.data.options import shown
@@ -115,7 +116,7 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
         return ColumnSummary(missing, "no values", (), (), notes + read.notes, read.question)
     present = read.values[~np.isnan(read.values)] if missing else read.values
     low, high = float(present.min()), float(present.max())
-    some = present[:: -(-present.size // _SUMMARY_ROWS)]
+    some = present[:: ceil_div(present.size, _SUMMARY_ROWS)]
     shares = (some / 2 - low / 2) / (high / 2 - low / 2 or 1)
     bars = np.histogram(shares, _HISTOGRAM_BINS, (0, 1))[0] * present.size // some.size
     edges = (spell(low + (high / _HISTOGRAM_BINS - low / _HISTOGRAM_BINS) * bar) for bar in range(_HISTOGRAM_BINS))

@@ -9,6 +9,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from layerwright.core.errors import DataError
 from layerwright.data.layout import HEAD_ROWS, Layout, Row, find_layout, head_size
 from layerwright.data.options import MAX_LINE_BYTES, SEPARATORS, ReadOptions, counted, option
@@ -25,8 +27,6 @@ def load_delimited(
     store: CellStore, path: Path, options: ReadOptions, expected: Collection[str]
 ) -> tuple[Layout, ReadOptions, list[str]]:
     """Fills the store. Returns the layout, the options with what was decided, and notes."""
-    import duckdb
-
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     # Decoding a whole file at once holds up every other thread, so of UTF-8 only the start is read here.
     streamed = options.encoding in (None, "utf-8") and _is_utf8(path)
@@ -46,16 +46,15 @@ def load_delimited(
 
     # DuckDB reads regular files at full speed. Ragged ones, and any doubt about quotes, go row by row.
     regular = name != "space" and all(len(row) in (0, layout.width) for _, _, row in head[layout.start :])
-    if regular and not re.search(f'[{separator}] +"', text[:1_000_000]):
-        with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException), scratch_file() as copy:
-            if encoding == "utf-8" and (layout.header_row, first_line) == (1, 2):
-                store.load_delimited(path, separator, layout.width, has_header=True)
-            else:
-                content = whole()
-                skipped = sum(map(len, islice(_lines(content), first_line - 1)))
-                copy.write_text(content[skipped:], encoding="utf-8", newline="")
-                store.load_delimited(copy, separator, layout.width)
-    if not store.width:
+    regular = regular and not re.search(f'[{separator}] +"', text[:1_000_000])
+    as_it_is = encoding == "utf-8" and (layout.header_row, first_line) == (1, 2)
+    with scratch_file() as copy:
+        if regular and not as_it_is:
+            content = whole()
+            skipped = sum(map(len, islice(_lines(content), first_line - 1)))
+            copy.write_text(content[skipped:], encoding="utf-8", newline="")
+        regular = regular and _load_regular(store, path if as_it_is else copy, separator, layout.width, as_it_is)
+    if not regular:
         records = islice(_records(path, _lines(whole()), separator), layout.start, None)
         store.load_rows(_even_rows(path, records, layout, notes), layout.width)
     return layout, options.replace(encoding=encoding, separator=name), notes
@@ -69,6 +68,24 @@ def _is_utf8(path: Path) -> bool:
             pass
         return "\0" not in start
     return False
+
+
+def _load_regular(store: CellStore, path: Path, separator: str, width: int, has_header: bool) -> bool:
+    """False if any line has other than `width` cells."""
+    import duckdb
+
+    try:
+        store.load_delimited(path, separator, width, has_header=has_header)
+    except (duckdb.InvalidInputException, duckdb.NotImplementedException):
+        return False
+    # DuckDB lets a spare empty cell pass, though it may be the sign of a row that has shifted.
+    with path.open("rb") as file:
+        header = file.readline(MAX_LINE_BYTES).splitlines(keepends=True)[0] if has_header else b""
+        file.seek(len(header))
+        blocks = (np.frombuffer(block, np.uint8) for block in iter(lambda: file.read(2**20), b""))
+        separators = sum(np.count_nonzero(block == ord(separator)) for block in blocks)
+    spare = int(separators) - store.count() * (width - 1)
+    return spare == 0 or spare == store.count_character(separator)
 
 
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
@@ -140,7 +157,7 @@ def _even_rows(
     while layout.header and named and not layout.header[named - 1].strip():
         named -= 1
     named = named or width
-    short = []
+    short, long, total = [], [], 0
     for first, last, row in records:
         if len(row) > width and any(cell.strip() for cell in row[named:]):
             raise DataError(
@@ -150,9 +167,15 @@ def _even_rows(
             )
         if len(row) < named and last > first:
             raise _open_quote(path, first)
-        if 1 < len(row) < named:
-            short.append(first)
+        if len(row) != width and any(cell.strip() for cell in row):
+            if len(row) < named:
+                short.append(first)
+            elif len(row) > width:
+                long.append(first)
+        total += 1
         yield list(islice(chain(row, [""] * width), width)) if len(row) != width else row
+    if 0 < len(long) < total / 2:
+        notes.append(f"Spare empty cells on {counted(len(long), 'line')}, first on line {long[0]}; check for a shift.")
     if short:
         notes.append(
             f"Too few cells on {counted(len(short), 'line')}, first on line {short[0]}; the rest count as missing."

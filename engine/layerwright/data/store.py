@@ -50,13 +50,17 @@ class CellStore:
         self._database.execute("SET enable_progress_bar = false; SET GLOBAL TimeZone = 'UTC'")
         self.width = 0
 
-    def load_delimited(self, path: Path, separator: str, width: int, *, has_header: bool = False) -> None:
+    def load_delimited(
+        self, path: Path, separator: str, width: int, *, has_header: bool = False, line_end: str = ""
+    ) -> None:
         """Loads regular UTF-8 text, or raises DuckDB's error."""
         columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
+        ends = f", new_line = {literal(line_end)}" if line_end else ""
         self._database.execute(
-            f"CREATE TABLE cells AS FROM read_csv({_path_literal(path)}, columns = {{{columns}}}, auto_detect = false,"
-            f" header = {has_header}, delim = {literal(separator)}, quote = '\"', escape = '\"', strict_mode = true,"
-            f" compression = 'none', hive_partitioning = false, max_line_size = {MAX_LINE_BYTES})"
+            f"CREATE OR REPLACE TABLE cells AS FROM read_csv({_path_literal(path)}, columns = {{{columns}}},"
+            f" auto_detect = false, header = {has_header}, delim = {literal(separator)}, quote = '\"', escape = '\"',"
+            " strict_mode = true, compression = 'none', hive_partitioning = false,"
+            f" max_line_size = {MAX_LINE_BYTES}{ends})"
         )
         self.width = width
 
@@ -64,14 +68,17 @@ class CellStore:
         with scratch_file() as path:
             with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
                 csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
-            self.load_delimited(path, ",", width)
+            self.load_delimited(path, ",", width, line_end=r"\n")
 
     def load_parquet(self, path: Path, source: str) -> list[str]:
         """Returns the column names."""
         return self._load_typed(f"read_parquet({_path_literal(path)}, hive_partitioning = false)", source)
 
     def load_pandas(self, frame: Any, source: str) -> None:
-        self._database.register("frame", frame.set_axis([f"c{index}" for index in range(frame.shape[1])], axis=1))
+        frame = frame.set_axis([f"c{index}" for index in range(frame.shape[1])], axis=1)
+        # DuckDB knows only some of the types that pandas holds as objects.
+        others = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]
+        self._database.register("frame", frame.astype(dict.fromkeys(others, "string")))
         self._load_typed("frame", source)
         self._database.unregister("frame")
 
@@ -99,6 +106,11 @@ class CellStore:
 
     def count(self) -> int:
         return int(self.query("SELECT count(*) FROM cells")[0][0])
+
+    def count_character(self, character: str) -> int:
+        cells = f"concat({', '.join(f'c{index}' for index in range(self.width))})"
+        removed = f"strlen({cells}) - strlen(replace({cells}, {literal(character)}, ''))"
+        return int(self.query(f"SELECT coalesce(sum({removed}), 0) FROM cells")[0][0])
 
     def rows(self, columns: Iterable[int], clause: str) -> list[tuple[str, ...]]:
         return self.query(f"SELECT {', '.join(map(self.text, columns))} FROM cells {clause}")

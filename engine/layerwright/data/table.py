@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from layerwright.core.errors import DataError, unknown_name
+from layerwright.core.shapes import ceil_div
 from layerwright.data.cells import Number, is_missing, loose_name, parse_number, tidy
 from layerwright.data.dates import SERIAL_OF_1970, days_expression, possible_orders
 from layerwright.data.options import DateOrder, DecimalMark, ReadOptions, counted, option, shown
@@ -16,6 +17,7 @@ from layerwright.data.store import CellStore
 
 FRAME = "the data frame"
 SAMPLE_ROWS = 1000
+_SAMPLE_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ class Table:
 
     @cached_property
     def _samples(self) -> dict[str, list[str]]:
-        step = -(-self.row_count // SAMPLE_ROWS)
+        step = ceil_div(self.row_count, max(50, min(SAMPLE_ROWS, _SAMPLE_CELLS // len(self.names))))
         # Hashed, so that a pattern that repeats down the file can't hide from the sample.
         rows = self._store.rows(self._columns.values(), f"WHERE hash(rowid) % {step} = 0")
         samples = {}

@@ -29,7 +29,7 @@ class Classification(TableTask):
     name = "classification"
     title = "Classification"
     losses = ("cross_entropy",)
-    recipe = Recipe(frequency=0.5, dropout=0.2, weight_decay=1.0, epochs=30)
+    recipe = Recipe(frequency=1.0, dropout=0.25, weight_decay=0.3, epochs=35)
     target_kind = "category"
     constant_baseline = "majority"
     decodes_logits = True

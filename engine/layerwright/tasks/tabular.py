@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from layerwright.core.errors import DataError
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, SplitSettings, Table, split_rows
-from layerwright.data.options import counted, shown
+from layerwright.data.options import counted, option, shown
 from layerwright.data.variables import MAX_FEATURES, Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
 from layerwright.layers import Periodic
@@ -122,7 +122,8 @@ class TableTask(Task):
         if len(targets) > 1 and not self.several_targets:
             raise DataError(f"{self.title} takes one target, not {len(targets)}. Train a model for each.")
         if not inputs:
-            raise DataError(f"{table.source} has no column to use as an input, only {shown(targets[0].name)}.")
+            hint = f" If it has more columns, see {option('separator')}." if len(table.names) == 1 else ""
+            raise DataError(f"{table.source} has no column to use as an input, only {shown(targets[0].name)}.{hint}")
         usable, strata = self.usable_rows(table, targets)
         rows = np.flatnonzero(usable)
         if len(rows) < MIN_ROWS:

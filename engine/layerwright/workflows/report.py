@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 
 from layerwright.core.files import PathLike, replacing
+from layerwright.core.shapes import ceil_div
 from layerwright.data.outputs import check_output
 from layerwright.model import Model
 from layerwright.tasks import Confusion, Evaluation, Scatter
@@ -62,7 +63,7 @@ def _confusion(view: Confusion) -> str:
 def _scatter(view: Scatter) -> str:
     points = np.column_stack([view.actual, view.predicted])
     low, high = points.min(), points.max()
-    places = (points[:: -(-len(points) // _PLOT_POINTS)] - low) / (high - low or 1) * _PLOT_SIZE
+    places = (points[:: ceil_div(len(points), _PLOT_POINTS)] - low) / (high - low or 1) * _PLOT_SIZE
     dots = "".join(f'<circle cx="{x:.1f}" cy="{_PLOT_SIZE - y:.1f}" r="2.5"/>' for x, y in places)
     return (
         _tag("h2", f"{view.target}: predicted (up) against actual (across), both from {low:.6g} to {high:.6g}")
