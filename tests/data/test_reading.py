@@ -61,7 +61,7 @@ def test_an_ambiguous_mark_is_asked_about(table_of):
     with pytest.raises(DataError, match=r"'1,234' in 'a' is ambiguous.*--decimal"):
         checked_values(table_of(text), "a", "number")
     assert checked_values(table_of(text, decimal="point"), "a", "number").values.tolist() == [1234, 5678]
-    assert checked_values(table_of(text, decimal="comma"), "a", "number").values.tolist() == [1.234, 5.678]
+    assert checked_values(table_of(text, decimal=",", separator=";"), "a", "number").values.tolist() == [1.234, 5.678]
     assert checked_values(table_of("a;b\n1.234;1,5\n5.678;2\n"), "a", "number").values.tolist() == [1234, 5678]
 
 

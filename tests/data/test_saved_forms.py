@@ -122,7 +122,7 @@ def test_several_sheets_are_asked_about(tmp_path, assert_clean):
     with pytest.raises(DataError, match="Did you mean 'New'"):
         read_table(path, ReadOptions(sheet="Neww"))
     assert_clean(path, ReadOptions(sheet="new"))
-    assert_clean(path, ReadOptions(sheet="2"))
+    assert_clean(path, ReadOptions(sheet=2))
 
 
 def test_frames_and_parquet(tmp_path, assert_clean):

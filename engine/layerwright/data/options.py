@@ -1,6 +1,8 @@
 """The decisions made in reading a table, each of which the user can make instead, and the limits on tables."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import field_validator
 
 from layerwright.core.errors import DataError, PropertyError
 from layerwright.core.properties import Record, prop
@@ -26,6 +28,20 @@ class ReadOptions(Record):
     footer_rows: int | None = prop(None, "Rows of totals or remarks to skip at the end.", ge=0, le=10_000)
     decimal: DecimalMark | None = prop(None, "The decimal mark: point reads 1,234.5 and comma reads 1.234,5.")
     date_order: DateOrder | None = prop(None, "Whether 01/02/2024 starts with the day or with the month.")
+
+    @field_validator("sheet", mode="before")
+    @classmethod
+    def _sheet_by_number(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, int) else value
+
+    @field_validator("separator", "decimal", mode="before")
+    @classmethod
+    def _mark_as_itself(cls, value: Any) -> Any:
+        return (
+            {";": "semicolon", ",": "comma", "|": "pipe", ".": "point"}.get(value, value)
+            if isinstance(value, str)
+            else value
+        )
 
     def check(self) -> None:
         try:

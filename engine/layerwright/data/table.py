@@ -115,8 +115,9 @@ class Table:
 
     def numbers(self, name: str, usual_mark: str | None = None) -> Values:
         """`usual_mark` is the decimal mark of the training data, for files that are too short to show their own."""
-        if (key := (name, "number", usual_mark)) not in self._values:
-            self._values[key] = self._read_numbers(name, usual_mark)
+        mark, doubtful = self._decimal_mark(name, usual_mark)
+        if (key := (name, mark, doubtful)) not in self._values:
+            self._values[key] = self._read_numbers(name, mark, doubtful)
         return self._values[key]
 
     def dates(self, name: str, usual_order: str | None = None) -> Values:
@@ -182,10 +183,9 @@ class Table:
             return "point", None if self.options.separator == "comma" else doubtful
         return "point", doubtful if self.options.separator == "semicolon" and usual != "point" else None
 
-    def _read_numbers(self, name: str, usual_mark: str | None) -> Values:
+    def _read_numbers(self, name: str, mark: DecimalMark, doubtful: str | None) -> Values:
         index = self._columns[name]
         text = self._store.text(index)
-        mark, doubtful = self._decimal_mark(name, usual_mark)
         unit = self.sample_numbers(name)[1]
         plain = f"try_cast(c{index} AS DOUBLE)"
         if mark == "comma" and not self._typed:
