@@ -116,6 +116,8 @@ class Files(QObject):
         return path is not None and self._save(path, overwrite=True)
 
     def _save(self, path: Path | None, *, overwrite: bool = False) -> bool:
+        # An edit that is still being worked out belongs in the file.
+        _wait_until(lambda: not self._document.is_busy)
         try:
             self._document.save(path, overwrite=overwrite)
         except ProjectConflict as conflict:

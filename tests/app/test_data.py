@@ -96,11 +96,13 @@ def test_a_million_rows_are_read_off_the_event_loop_and_fetched_as_they_are_seen
     assert sum(fetched) < 1000
 
 
-def test_an_edit_made_while_another_is_worked_out_loses_neither(opened):
+def test_editing_and_saving_while_an_edit_is_worked_out_loses_nothing(opened, tmp_path):
     pick(opened.window.header.target, "grade")
     opened.document.edit("Change the seed", seed=7)
-    opened.settle()
-    assert (opened.project.targets, opened.project.seed) == (("grade",), 7)
+    opened.answers.give(tmp_path / "p.lwproj")
+    opened.window.commands["save"].trigger()
+    saved = opened.project.open(tmp_path / "p.lwproj")
+    assert (saved.targets, saved.seed) == (("grade",), 7)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.title)

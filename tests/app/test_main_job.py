@@ -1,6 +1,8 @@
 """From a file to predictions, with real clicks and a real worker process."""
 
 import csv
+import threading
+from typing import ClassVar
 
 import numpy as np
 from PySide6.QtCore import Qt
@@ -111,6 +113,11 @@ def test_a_layer_registered_from_python_gets_a_form_and_trains_in_the_worker(new
 
         def forward(self, scope, x):
             return x * self.factor
+
+    @lw.register_layer
+    class Unused(Gain):
+        kind = "unused"
+        cannot_be_sent: ClassVar = threading.Lock()
 
     user = new_user()
     user.drop(table)

@@ -101,6 +101,9 @@ class Card(QGraphicsItem):
         write(self._settings, 18, 34, "text", _font(11))
         write(self.problem or self._costs, 18, 49, "error" if self.problem else "muted", _font(11))
         shape = f"output {self.shape_text}" if self._is_output else self.shape_text
+        # On a patch of the background, in case a wire runs behind it.
+        patch = QRectF(WIDTH / 2 + 8, HEIGHT + 7, QFontMetricsF(_font(11)).horizontalAdvance(shape) + 4, 12)
+        painter.fillRect(patch.intersected(self.boundingRect()), COLOURS["canvas"])
         write(shape, WIDTH / 2 + 10, HEIGHT + 17, "muted", _font(11))
 
 

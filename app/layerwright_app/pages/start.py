@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QPushButton
 
 from layerwright_app.pages.base import Context, Page
-from layerwright_app.theme import icon
+from layerwright_app.theme import THEME, icon
 from layerwright_app.widgets.basics import as_html, button, clear, column, holding, label, row
 from layerwright_resources.examples import EXAMPLES
 
@@ -42,7 +42,8 @@ def _fill(grid: QGridLayout, tiles: list[QPushButton]) -> None:
 class StartPage(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        context.files.recent_changed.connect(self.refresh)
+        for signal in (context.files.recent_changed, THEME.changed):
+            signal.connect(self.refresh)
         texts = (
             label("Drop a table here", "figure"),
             label("CSV, TSV, Excel, ODS or Parquet, or a saved project", "muted"),

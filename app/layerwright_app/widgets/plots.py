@@ -90,6 +90,8 @@ class Plot(pg.PlotWidget):
         for curve, each in zip(self.curves, series, strict=True):
             drawable = np.isfinite(each.y) & ((each.y > 0) | (not self._logarithmic))
             symbol = "o" if each.dots or drawable.sum() == 1 else None
+            # Qt takes seconds to outline a long, thick, jagged path, and milliseconds to draw its segments.
+            curve.curve.setSegmentedLineMode("on" if len(each.y) > 200 and not each.dashed else "off")
             curve.setData(each.x[drawable], each.y[drawable], symbol=symbol, antialias=len(each.y) <= 1000)
 
     def save(self, path: Path) -> None:
@@ -122,8 +124,6 @@ class Plot(pg.PlotWidget):
             name=as_html(series.name), pen=pen, symbolSize=6, symbolPen=None, symbolBrush=dot, autoDownsampleFactor=1.0
         )
         curve.setDownsampling(auto=not series.dots, method="peak")
-        # Qt takes seconds to outline a thick, jagged path, and milliseconds to draw its segments.
-        curve.curve.setSegmentedLineMode("off" if series.dashed else "on")
         return curve
 
     def _restyle(self) -> None:
@@ -135,6 +135,7 @@ class Plot(pg.PlotWidget):
             axis.setTickPen(COLOURS["muted"])
             axis.setTextPen(COLOURS["muted"])
             axis.setLabel(as_html(title), color=COLOURS["muted"].name())
+        self._legend.setBrush(COLOURS["panel"])
         self._legend.setLabelTextColor(COLOURS["text"].name())
         for _, text in self._legend.items:
             text.setText(text.text)

@@ -78,14 +78,17 @@ def _main_module_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _user_components() -> list[type]:
+def _user_components() -> list[bytes]:
+    """Each by itself, so that one which can't make the journey spoils only the jobs that use it."""
     registries = (Layer.registry, Loss.registry, Optimizer.registry, Schedule.registry)
-    classes = (registry[kind] for registry in registries for kind in registry)
-    components = [each for each in classes if not each.__module__.startswith("layerwright.")]
-    for component in components:
-        # Of a class that is defined in a function, pydantic keeps all that function's variables.
-        component.__pydantic_parent_namespace__ = None
-    return components
+    packed = []
+    for component in (registry[kind] for registry in registries for kind in registry):
+        if not component.__module__.startswith("layerwright."):
+            # Of a class that is defined in a function, pydantic keeps all that function's variables.
+            component.__pydantic_parent_namespace__ = None
+            with suppress(Exception):
+                packed.append(cloudpickle.dumps(component))
+    return packed
 
 
 class Worker(QObject):

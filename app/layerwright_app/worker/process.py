@@ -41,8 +41,10 @@ def serve(commands: Any, answers: Any, log_path: str) -> None:
         packed = jobs.get()
         try:
             components, job = pickle.loads(packed)
-            for component in components:
-                component.registry.register(component)
+            for each in components:
+                with suppress(Exception):
+                    component = pickle.loads(each)
+                    component.registry.register(component)
             answers.send(("done", job(link)))
         except Exception as error:
             answers.send(("failed", explain(error)))

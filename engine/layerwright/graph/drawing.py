@@ -26,7 +26,7 @@ def arrange(graph: Graph) -> dict[str, Point]:
     x: dict[str, float] = {}
     passing: list[str] = []
     done: set[str] = set()
-    places = {}
+    places: dict[str, Point] = {}
     for depth, labels in enumerate(rows):
         done.update(labels)
         passing = [label for label in passing if not done.issuperset(readers[label])]

@@ -26,7 +26,7 @@ def advise(run: Run) -> list[str]:
         )
     elif history.loss[-1] > _CLEAR_RISE * history.loss[0]:
         advice.append("The training loss rose. Try a lower learning rate.")
-    elif held_out[-1] < _CLEAR_FALL * min(held_out[: len(held_out) * 9 // 10]):
+    elif _CLEAR_LEAD * held_out[0] < held_out[-1] < _CLEAR_FALL * min(held_out[: len(held_out) * 9 // 10]):
         advice.append("The validation loss was still falling. More epochs may give a better model.")
     if run.evaluation and "linear" in run.evaluation.baselines:
         metric, score = next(iter(run.evaluation.metrics.items()))
