@@ -15,8 +15,13 @@ from tests.app.user import Answers, User, write_table
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Takes the place of the user's own folder for settings and autosaves."""
+def home(tmp_path, tmp_path_factory, pytestconfig, monkeypatch):
+    """Takes the place of the user's own folders for settings, autosaves and compiled kernels."""
+    if "LAYERWRIGHT_CACHE" not in os.environ:
+        cache = getattr(pytestconfig, "cache", None)
+        monkeypatch.setenv(
+            "LAYERWRIGHT_CACHE", str(cache.mkdir("kernels") if cache else tmp_path_factory.getbasetemp())
+        )
     monkeypatch.setenv("LAYERWRIGHT_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

@@ -64,7 +64,9 @@ class _Connection:
         with suppress(EOFError, OSError):
             while True:
                 received(self, *self._answers.recv())
-        received(self, "died", DIED)
+        # If Python is exiting with the window still open, there is no one left to tell.
+        with suppress(RuntimeError):
+            received(self, "died", DIED)
 
 
 @contextmanager
