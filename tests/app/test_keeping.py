@@ -16,14 +16,6 @@ import sys
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 from layerwright_app.main import main
-import layerwright as lw
-
-@lw.register_layer
-class Halve(lw.Layer):
-    kind = "halve"
-
-    def forward(self, scope, x):
-        return x * 0.5
 
 def step():
     window = next(w for w in QApplication.topLevelWidgets() if hasattr(w, "trainer"))

@@ -135,7 +135,6 @@ class Plot(pg.PlotWidget):
             axis.setTickPen(COLOURS["muted"])
             axis.setTextPen(COLOURS["muted"])
             axis.setLabel(as_html(title), color=COLOURS["muted"].name())
-        self._legend.setBrush(COLOURS["panel"])
         self._legend.setLabelTextColor(COLOURS["text"].name())
         for _, text in self._legend.items:
             text.setText(text.text)
