@@ -77,7 +77,9 @@ def test_narrower_processors(monkeypatch, guarded_memory, features):
             check_gradients(net)
 
 
-GELU = MapKernel((ops.activations.ACTIVATIONS["gelu"](argument(0)),), ("vector",), (("vector", "store"),))
+GELU = MapKernel(
+    (ops.activations.ACTIVATIONS["gelu"](argument(0)),), ("vector",), (("vector", "store"),), ("word", "word")
+)
 AVX512 = Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx2,+avx512f")
 AVX2 = Processor("x86_64-unknown-linux-gnu", "haswell", "+avx,+avx2,+fma")
 NEON = Processor("aarch64-unknown-linux-gnu", "cortex-a72", "+neon")
@@ -146,7 +148,7 @@ def test_steps_allocate_nothing():
 @pytest.mark.parametrize("damage", ["truncated", "unwritable"])
 def test_a_bad_kernel_cache_is_harmless(monkeypatch, tmp_path, damage):
     monkeypatch.setenv("LAYERWRIGHT_CACHE", str(tmp_path))
-    kernel = MapKernel((argument(0) * len(damage) + 0.123,), ("vector",), (("vector", "store"),))
+    kernel = MapKernel((argument(0) * len(damage) + 0.123,), ("vector",), (("vector", "store"),), ("word", "word"))
     if damage == "unwritable":
         (tmp_path / "kernels").write_text("a file, where the folder should be")
     else:

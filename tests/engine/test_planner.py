@@ -8,6 +8,7 @@ from layerwright.compiler.arena import Lifetime, place
 from layerwright.compiler.fusion import Fused
 from layerwright.compiler.layout import Layout
 from layerwright.compiler.plan import ARENA
+from layerwright.compiler.precision import Scheme
 from layerwright.compiler.requests import Prediction, Step, Update
 from layerwright.graph import Graph
 from layerwright.layers import BatchNorm, Conv2d, Dense, Embedding, TransformerBlock
@@ -21,7 +22,7 @@ def plan_of(graph, training=True, recompute=False, batch=8):
         batch, fed, targets, (lw.losses.MeanSquaredError(),) * len(targets), Update(lw.optimizers.Adam()), recompute
     )
     return (step if training else Prediction(batch, fed, graph.outputs)).plan(
-        graph, Layout(graph.analysis.recording.specs)
+        graph, Layout(graph.analysis.recording.specs), Scheme()
     )
 
 

@@ -22,7 +22,9 @@ class DeviceInfo:
 def describe_devices() -> list[DeviceInfo]:
     processor = host()
     cpu = f"{processor.name}, {default_threads()} cores, {processor.instructions}"
-    return [DeviceInfo("cpu", True, cpu, ("fp32",)), DeviceInfo("cuda", False, NO_CUDA)]
+    fast = [name for name in ("bf16", "int8") if processor.packing(name) > 1]
+    cpu += f", with instructions for {' and '.join(fast)}" if fast else ", with no instructions for bf16 or int8"
+    return [DeviceInfo("cpu", True, cpu, ("fp32", "bf16", "int8")), DeviceInfo("cuda", False, NO_CUDA)]
 
 
 def warm_up() -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from layerwright.compiler.plan import Place
@@ -13,11 +13,14 @@ MASTER, STATES, OPTIMIZER, GRADIENTS = "master", "states", "optimizer", "gradien
 
 
 class Layout:
-    def __init__(self, specs: Mapping[str, Spec]) -> None:
+    def __init__(self, specs: Mapping[str, Spec], without: Collection[str] = ()) -> None:
+        """A compact network has no FP32 place for its encoded tensors, and the master's buffer holds the remainder."""
         self.specs = dict(specs)
         self.places: dict[str, Place] = {}
         self.nbytes = {MASTER: 0, STATES: 0}
         for name, spec in specs.items():
+            if name in without:
+                continue
             buffer = MASTER if spec.tensor.role == "parameter" else STATES
             self.places[name] = Place(buffer, self.nbytes[buffer])
             self.nbytes[buffer] += round_up(spec.tensor.nbytes, ALIGNMENT)

@@ -1,6 +1,6 @@
 """A plan: fused calls in order, and a place for every tensor. Each back end executes the same plans."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from layerwright.compiler.recompute import with_recomputation
 from layerwright.compiler.views import Views, view_offset
 from layerwright.core.shapes import ALIGNMENT, round_up
 from layerwright.ops.elementwise import Map, Result
-from layerwright.ops.formula import argument
+from layerwright.ops.formula import argument, to_bfloat16
 from layerwright.ops.tensor import Call, Tensor, calls_behind
 
 ARENA, CONSTANTS = "arena", "constants"
@@ -43,19 +43,24 @@ def _stored(value: Tensor, destination: Tensor, taken: Collection[Tensor]) -> Te
     is_fresh = value.call is not None and view_offset(value.call) is None and value not in taken
     if is_fresh and destination.role == "output":
         return value
-    return Map(value.shape, (Result(argument(0, value.dtype), value.shape),))(
-        [value], value.shape, dtypes=[value.dtype]
-    )[0]
+    if destination.encoding is None:
+        copy = Map(value.shape, (Result(argument(0, value.dtype), value.shape),))
+        return copy([value], value.shape, dtypes=[value.dtype])[0]
+    (mirrored,) = Map(value.shape, (Result(to_bfloat16(argument(0)), value.shape),))([value], value.shape)
+    mirrored.encoding = destination.encoding
+    return mirrored
 
 
 def make_plan(
     assignments: Iterable[tuple[Tensor, Tensor]],
     lasting: Mapping[str, Place],
     recompute: tuple[Tensor, Collection[Tensor]] | None = None,
+    rewrite: Callable[[Sequence[Call]], list[Call]] = list,
 ) -> Plan:
     """Plans (destination, value) assignments. `lasting` places parameters, states and slots by name.
 
     `recompute` gives the loss and the layers' results, if the backward pass is to compute activations again.
+    `rewrite` may change the calls before they are fused.
     """
     writes: dict[Tensor, Tensor] = {}
     for destination, value in assignments:
@@ -63,7 +68,7 @@ def make_plan(
     calls, repeats = (
         with_recomputation(calls_behind(writes), *recompute) if recompute else (calls_behind(writes), set())
     )
-    views = Views(calls)
+    views = Views(rewrite(calls))
     fused = fuse(views, writes, repeats)
 
     used_at: dict[Tensor, list[int]] = {}

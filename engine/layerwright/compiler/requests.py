@@ -1,7 +1,7 @@
 """The plans that a network needs. A request is a small hashable value, under which its plan is cached."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal, Protocol
@@ -10,6 +10,7 @@ from layerwright import ops
 from layerwright.compiler.autodiff import gradients
 from layerwright.compiler.layout import GRADIENTS, OPTIMIZER, Layout
 from layerwright.compiler.plan import Place, Plan, make_plan
+from layerwright.compiler.precision import Scheme, input_peak
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import Shape, format_shape
 from layerwright.graph import Graph
@@ -17,6 +18,9 @@ from layerwright.graph.tracing import Trace, trace
 from layerwright.losses import Loss
 from layerwright.ops import Expr, Tensor
 from layerwright.ops.activations import without_final
+from layerwright.ops.lookup import Decode
+from layerwright.ops.products import Product
+from layerwright.ops.tensor import calls_behind
 from layerwright.optimizers import Optimizer
 
 Assignments = Iterator[tuple[Tensor, Tensor]]
@@ -38,8 +42,12 @@ def scalar_buffer(index: int) -> str:
     return f"scalar:{index}"
 
 
+class NothingToTrain(GraphError):
+    pass
+
+
 class Request(Protocol):
-    def plan(self, graph: Graph, layout: Layout) -> Plan: ...
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan: ...
 
 
 def trace_for(graph: Graph, layout: Layout, fed: FedShapes, batch: int, **options: object) -> Trace:
@@ -65,13 +73,48 @@ class Prediction:
     outputs: tuple[str, ...]
     logits: bool = False
 
-    def plan(self, graph: Graph, layout: Layout) -> Plan:
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
         traced = trace_for(graph, layout, self.fed, self.batch)
         results = [traced.results[label] for label in self.outputs]
         if self.logits:
             results = [without_final(result, "softmax", "sigmoid") for result in results]
-        destinations = (Tensor(each.shape, each.dtype, "output", output_buffer(i)) for i, each in enumerate(results))
-        return make_plan(zip(destinations, results, strict=True), layout.places)
+        return _inference_plan(results, layout, scheme)
+
+
+def _inference_plan(results: Sequence[Tensor], layout: Layout, scheme: Scheme) -> Plan:
+    scheme.mark_products(results)
+    destinations = (Tensor(each.shape, each.dtype, "output", output_buffer(i)) for i, each in enumerate(results))
+    return make_plan(
+        zip(destinations, results, strict=True), {**layout.places, **scheme.places}, rewrite=scheme.for_inference
+    )
+
+
+@dataclass(frozen=True)
+class InputPeaks:
+    """For calibration: each step writes, for each of these weights, the largest magnitude that it is multiplied with."""
+
+    batch: int
+    fed: FedShapes
+    weights: tuple[str, ...]
+
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
+        calls = calls_behind(trace_for(graph, layout, self.fed, self.batch).results.values())
+        products = [call for call in calls if isinstance(call.operation, Product)]
+        peaks = ([input_peak(call) for call in products if call.inputs[1].name == name] for name in self.weights)
+        largest = (ops.concatenate([ops.reshape(peak, (peak.size,)) for peak in each]) for each in peaks)
+        return _inference_plan([ops.concatenate([ops.reduce_max(each, 0) for each in largest])], layout, scheme)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Writes an encoded tensor as FP32, with a row for each channel."""
+
+    name: str
+
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
+        encoding = scheme.by_name[self.name]
+        (matrix,) = Decode()([scheme.tensors[self.name]], (encoding.channels, encoding.depth))
+        return _inference_plan([matrix], layout, scheme)
 
 
 @dataclass(frozen=True)
@@ -83,15 +126,15 @@ class Update:
     l2: float = 0.0
     clip_norm: float | None = None
 
-    def plan(self, graph: Graph, layout: Layout) -> Plan:
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
         scale = Tensor((1,), role="input", name=GRADIENT_SCALE)
         sums = {layout.specs[name].tensor: _slot(GRADIENTS, layout.specs[name].tensor) for name in layout.trained}
-        updates = list(self.assignments({weight: total * scale for weight, total in sums.items()}, layout))
+        updates = list(self.assignments({weight: total * scale for weight, total in sums.items()}, layout, scheme))
         return make_plan(
-            [*updates, *((total, ops.zeros(total.shape)) for total in sums.values())], _lasting(layout, self)
+            [*updates, *((total, ops.zeros(total.shape)) for total in sums.values())], _lasting(layout, scheme, self)
         )
 
-    def assignments(self, found: Mapping[Tensor, Tensor], layout: Layout) -> Assignments:
+    def assignments(self, found: Mapping[Tensor, Tensor], layout: Layout, scheme: Scheme) -> Assignments:
         found = {weight: self._penalised(weight, gradient, layout) for weight, gradient in found.items()}
         if self.clip_norm is not None:
             squares = reduce(operator.add, (ops.total(gradient * gradient) for gradient in found.values()))
@@ -103,7 +146,10 @@ class Update:
         for weight, gradient in found.items():
             slots = [_slot(name, weight) for name in self.optimizer.slots]
             rule = partial(self._rule, layout.specs[weight.name].penalised)
-            yield from zip([weight, *slots], ops.apply_many(rule, weight, gradient, *slots, *scalars), strict=True)
+            updated = ops.apply_many(rule, weight, gradient, *slots, *scalars)
+            yield from zip([weight, *slots], updated, strict=True)
+            if weight.name in scheme.tensors:
+                yield scheme.tensors[weight.name], updated[0]
 
     def _rule(self, decays: bool, weight: Expr, gradient: Expr, *rest: Expr) -> list[Expr]:
         count = len(self.optimizer.slots)
@@ -132,7 +178,7 @@ class Step:
     action: Literal["evaluate", "accumulate"] | Update
     recompute: bool = False
 
-    def plan(self, graph: Graph, layout: Layout) -> Plan:
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
         rows = Tensor((self.batch,), "int32", "input", ROWS)
 
         def batch_of(tensor: Tensor) -> Tensor:
@@ -145,21 +191,22 @@ class Step:
         traced = trace_for(graph, layout, self.fed, self.batch, training=self.action != "evaluate", feed=batch_of)
         loss = reduce(operator.add, map(partial(_mean_loss, traced), graph.outputs, self.losses, targets))
         assignments = [(Tensor((1,), role="output", name=LOSS), loss)]
+        scheme.mark_products([loss])
         if self.action == "evaluate":
-            return make_plan(assignments, layout.places)
+            return make_plan(assignments, _lasting(layout, scheme, None), rewrite=scheme.for_training)
 
         weights = [spec.tensor for spec in traced.recording.specs.values() if spec.trains]
         update = self.action if isinstance(self.action, Update) else None
         found = gradients(loss, weights, 1 if update else self.batch)
         if not found:
-            raise GraphError("There is nothing to train: the output depends on no weights that aren't frozen.")
+            raise NothingToTrain("There is nothing to train: the output depends on no weights that aren't frozen.")
         if update:
-            assignments += update.assignments(found, layout)
+            assignments += update.assignments(found, layout, scheme)
         else:
             assignments += [(total := _slot(GRADIENTS, weight), total + each) for weight, each in found.items()]
         assignments += traced.recording.updates.items()
         recompute = (loss, list(traced.results.values())) if self.recompute else None
-        return make_plan(assignments, _lasting(layout, update), recompute)
+        return make_plan(assignments, _lasting(layout, scheme, update), recompute, scheme.for_training)
 
 
 def _mean_loss(traced: Trace, label: str, loss: Loss, target: Tensor) -> Tensor:
@@ -176,10 +223,10 @@ def _slot(slot: str, weight: Tensor) -> Tensor:
     return Tensor(weight.shape, role="slot", name=f"{slot}\n{weight.name}")  # no label holds a line break
 
 
-def _lasting(layout: Layout, update: Update | None) -> dict[str, Place]:
+def _lasting(layout: Layout, scheme: Scheme, update: Update | None) -> dict[str, Place]:
     slots = update.optimizer.slots if update else ()
     starts = {GRADIENTS: (GRADIENTS, 0)} | {slot: (OPTIMIZER, i * layout.trained_bytes) for i, slot in enumerate(slots)}
-    return layout.places | {
+    return {**layout.places, **scheme.places} | {
         _slot(slot, layout.specs[name].tensor).name: Place(buffer, start + offset)
         for slot, (buffer, start) in starts.items()
         for name, offset in layout.trained.items()

@@ -1,8 +1,9 @@
 """What a layer is, and how one is registered."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
+from layerwright.core.devices import WeightFormat
 from layerwright.core.errors import GraphError
 from layerwright.core.properties import Component, Registry, prop
 from layerwright.core.shapes import format_shape
@@ -28,6 +29,8 @@ class Layer(Component):
     resetting_properties: ClassVar[tuple[str, ...]] = ()
     """Properties whose change makes its parameters or states useless, though their shapes stay."""
 
+    engine: Literal["auto", "cpu", "gpu", "qnn"] = prop("auto", "Insist on an engine; it must be the network's own.")
+
     @abstractmethod
     def forward(self, scope: "Scope", *sources: Any, **unused: Any) -> Tensor:
         """The result, in terms of `layerwright.ops`. It takes one tensor for each source, with the batch first."""
@@ -37,6 +40,12 @@ class WeightedLayer(Layer):
     """A layer with parameters."""
 
     frozen: bool = prop(False, "Keep this layer's weights as they are during training.")
+    weight_dtype: Literal["auto", WeightFormat] = prop(
+        "auto", "The format of its weight matrices, in place of the network's. Training knows only fp32 and bf16."
+    )
+    tensor_dtype: Literal["auto", "fp32", "bf16", "int8"] = prop(
+        "auto", "What its products round activations to. Auto follows bf16 and int8 weights, and is otherwise fp32."
+    )
 
 
 L = TypeVar("L", bound=type[Layer])

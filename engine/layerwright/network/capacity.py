@@ -8,6 +8,8 @@ from layerwright.core.shapes import format_bytes
 from layerwright.network.runtime import Runtime
 from layerwright.network.store import ALWAYS_FITS
 
+_REUSED = ("activations", "derived", "gradients", "optimizer")
+
 
 def require_room(runtime: Runtime, bytes_for: Callable[[int], int], batch: int, what: str, advice: str = "") -> None:
     """`bytes_for` gives the need at a batch size, beyond the parameters themselves."""
@@ -24,7 +26,7 @@ def require_room(runtime: Runtime, bytes_for: Callable[[int], int], batch: int, 
     if needed <= ALWAYS_FITS:
         return
     storage = runtime.storage
-    room = memory.available_bytes() + storage.total_bytes - sum(runtime.store.layout.nbytes.values())
+    room = memory.available_bytes() + sum(storage.buffers[name] for name in _REUSED)
     if needed <= room:
         return
     fitting = batch // 2

@@ -4,14 +4,17 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from layerwright.compiler.layout import MASTER, STATES, Layout
-from layerwright.core.devices import ComputeSettings, Placement, resolve
-from layerwright.core.errors import GraphError, PropertyError
+from layerwright.compiler.layout import Layout
+from layerwright.core.devices import INFERENCE_ONLY, ComputeSettings, Placement, resolve
+from layerwright.core.errors import DeviceError, GraphError, PropertyError
 from layerwright.core.files import PathLike
 from layerwright.graph import Graph, Problem
 from layerwright.layers import Layer
+from layerwright.network.compaction import compacted, expanded
+from layerwright.network.editing import carried_over
 from layerwright.network.prediction import Predictor
 from layerwright.network.runtime import Runtime
 from layerwright.network.storage import Storage
@@ -101,8 +104,8 @@ class Network:
         """
         old, reset = self._runtime, ()
         if old is not None and not graph.problems:
-            store, reset = _carried_over(old, graph, former_labels or {}, self.seed)
-            self._runtime = Runtime(graph, store, old.placement)
+            store, reset = carried_over(old, graph, former_labels or {}, self.seed)
+            self._runtime = Runtime(graph, store, old.compute)
         elif old is not None and former_labels:
             raise GraphError(f"Put this right before renaming a layer. {graph.problems[0]}")
         self._graph, self._predictors = graph, {}
@@ -118,30 +121,41 @@ class Network:
         precision: str | None = None,
         seed: int | None = None,
         threads: int | None = None,
+        inference_precision: str | None = None,
     ) -> Self:
-        """Checks the graph, resolves device and precision, and gives parameters their first values.
+        """Checks the graph, resolves device and precisions, and gives parameters their first values.
 
         What isn't given stays as it was. Weights that were trained, set or loaded are kept.
         """
-        given = {"device": device, "precision": precision, "threads": threads}
+        given = {
+            "device": device,
+            "precision": precision,
+            "threads": threads,
+            "inference_precision": inference_precision,
+        }
+        if str(precision).lower() in INFERENCE_ONLY:
+            raise DeviceError(
+                f"Nothing trains in {precision}. To predict in it, pass inference_precision={precision!r}."
+            )
         compute = self.compute.replace(**{name: value for name, value in given.items() if value is not None})
         if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 2**63):
             raise PropertyError(f"seed can't be {seed!r}: it must be a whole number, at least 0.")
         self._graph.require_valid()
-        placement, old, seed = resolve(compute), self._runtime, self.seed if seed is None else int(seed)
+        old, seed = self._runtime, self.seed if seed is None else int(seed)
         if old is None or (seed != self.seed and not old.store.version):
             store = ParameterStore(Layout(self._graph.analysis.recording.specs))
             for name in store.layout.specs:
                 store.initialise(name, seed)
-            self.adopt(store, placement)
-        elif placement != old.placement:
-            self.adopt(old.store, placement)
-        self.compute, self.seed = compute, seed
+            self.adopt(store, compute)
+        elif compute != old.compute:
+            self.adopt(old.store, compute)
+        self.seed = seed
         return self
 
-    def adopt(self, store: ParameterStore, placement: Placement) -> None:
+    def adopt(self, store: ParameterStore, compute: ComputeSettings) -> Self:
         """For the engine: takes numbers that were made for this graph."""
-        self._runtime, self._predictors = Runtime(self._graph, store, placement), {}
+        self._runtime, self._predictors, self.compute = Runtime(self._graph, store, compute), {}, compute
+        return self
 
     @property
     def runtime(self) -> Runtime:
@@ -157,17 +171,18 @@ class Network:
 
     def summary(self, batch_size: int | None = None, settings: TrainingChoices | None = None) -> Summary:
         """Layers, parameters, FLOPs and peak memory, with nothing allocated. Print it for a table."""
-        return summarise(self._graph, resolve(self.compute).threads, _batch_size(batch_size), settings)
+        compact = self._runtime and self._runtime.store.compact and self._runtime.store.compact.scheme
+        return summarise(self._graph, self.compute, compact, _batch_size(batch_size), settings)
 
     # Numbers.
 
     @property
     def parameters(self) -> Tensors:
-        return Tensors(self.runtime.store, MASTER)
+        return Tensors(self.runtime.store, "parameter", self.runtime.decoded)
 
     @property
     def states(self) -> Tensors:
-        return Tensors(self.runtime.store, STATES)
+        return Tensors(self.runtime.store, "state", self.runtime.decoded)
 
     def set_parameters(self, values: Mapping[str, ArrayLike] | ArrayLike) -> None:
         """Sets some parameters or states by name, or all parameters from one flat vector."""
@@ -185,16 +200,50 @@ class Network:
         """Frees the optimiser's state and working memory. The weights stay."""
         self.runtime.release()
 
-    def copy(self) -> "Network":
+    def histograms(self, bins: int = 32) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Counts and bin edges of each layer's largest tensor, from at most about 65,000 of its finite weights."""
+        specs = sorted((spec for spec in self.runtime.store.layout.specs.values()), key=lambda spec: spec.tensor.size)
+        largest = {spec.label: spec.tensor for spec in specs if spec.tensor.role == "parameter"}
+        tensors, parameters = (
+            ((node.label, largest[node.label]) for node in self._graph if node.label in largest),
+            self.parameters,
+        )
+        samples = {label: parameters[each.name].ravel()[:: each.size // 2**16 | 1] for label, each in tensors}
+        return {label: np.histogram(each[np.isfinite(each)].astype(float), bins) for label, each in samples.items()}
+
+    # New networks from this one, which stays as it is.
+
+    def _twin(self) -> "Network":
         twin = Network(graph=self._graph)
         twin.compute, twin.seed = self.compute, self.seed
-        if self._runtime is not None:
-            with self.runtime.lock:
-                store = ParameterStore(self.runtime.store.layout)
-                store.restore(self.runtime.store.buffers)
-                store.version = self.runtime.store.version
-            twin.adopt(store, self.placement)
         return twin
+
+    def copy(self) -> "Network":
+        if self._runtime is None:
+            return self._twin()
+        with self.runtime.lock:
+            old = self.runtime.store
+            store = ParameterStore(old.layout, compact=old.compact)
+            store.restore(old.buffers)
+            store.version = old.version
+        return self._twin().adopt(store, self.compute)
+
+    def compact(self, precision: str | None = None, calibration: Any = None) -> "Network":
+        """A network for prediction only, with weights in this format (by default the inference precision) and no master.
+
+        With `calibration`, typical inputs, int8 products use fixed scales and don't measure each sample.
+        """
+        source = self.expand() if self.runtime.store.compact else self
+        chosen = self.compute.replace(inference_precision=precision or self.placement.inference_precision)
+        with source.runtime.lock:
+            store = compacted(source.runtime, resolve(chosen).inference_precision, calibration)
+        return self._twin().adopt(store, self.compute.replace(inference_precision="auto"))
+
+    def expand(self) -> "Network":
+        """A trainable FP32 network. From a compact one, it has the rounded weights."""
+        with self.runtime.lock:
+            store = expanded(self.runtime)
+        return self._twin().adopt(store, self.compute.replace(precision="auto", inference_precision="auto"))
 
     def __deepcopy__(self, memo: Any) -> "Network":
         return self.copy()
@@ -231,6 +280,18 @@ class Network:
 
         save_network(self, folder, overwrite=overwrite)
 
+    def save_parameters(self, path: PathLike, overwrite: bool = False) -> None:
+        """Writes parameters and states alone, as one FP32 safetensors file."""
+        from layerwright.network.folder import save_parameters
+
+        save_parameters(self, path, overwrite)
+
+    def load_parameters(self, path: PathLike) -> None:
+        """Takes the numbers that `save_parameters` wrote, if they are of a network with the same layout."""
+        from layerwright.network.folder import load_parameters
+
+        load_parameters(self, path)
+
 
 def _layer(layer: str | Layer, assignments: Sequence[str], properties: Mapping[str, Any]) -> Layer:
     if isinstance(layer, Layer):
@@ -246,33 +307,3 @@ def _batch_size(size: int | None) -> int | None:
     if size is not None and not (hasattr(size, "__index__") and size >= 1):
         raise PropertyError(f"batch_size can't be {size!r}: it must be a whole number, at least 1.")
     return size and int(size)
-
-
-def _carried_over(
-    old: Runtime, graph: Graph, former: Mapping[str, str], seed: int
-) -> tuple[ParameterStore, tuple[str, ...]]:
-    """A store for the new graph. A layer keeps its numbers if its kind is the same and none of them changed shape."""
-    store = ParameterStore(Layout(graph.analysis.recording.specs), old.store.version and old.store.version + 1)
-    old_specs, by_layer = old.store.layout.specs, dict[str, dict[str, str]]()
-    for name, spec in store.layout.specs.items():
-        by_layer.setdefault(spec.label, {})[name] = former.get(spec.label, spec.label) + name.removeprefix(spec.label)
-    reset = []
-    for label, names in by_layer.items():
-        layer, old_label = graph[label].layer, former.get(label, label)
-        kept = {name: old_name for name, old_name in names.items() if old_name in old_specs}
-        if old_label in old.graph:
-            before = old.graph[old_label].layer
-            same = before.kind == layer.kind and all(
-                getattr(before, each) == getattr(layer, each) for each in layer.resetting_properties
-            )
-            if not same or any(
-                old_specs[was].tensor.shape != store.layout.specs[now].tensor.shape for now, was in kept.items()
-            ):
-                kept = {}
-                reset.append(label)
-        for name in names:
-            if name in kept:
-                store.writable(name)[...] = old.store.writable(kept[name])
-            else:
-                store.initialise(name, seed)
-    return store, tuple(reset)

@@ -87,9 +87,12 @@ class Predictor:
 
     def _run(self, shaped: _Shaped, rows: int, arrays: Sequence[np.ndarray], steps: int) -> None:
         plan = self.runtime.plan(self.request(shaped, rows))
-        if plan.executable is None:
+        if plan.lowered.executable is None:
             require_room(
-                self.runtime, lambda batch: self.runtime.plan(self.request(shaped, batch)).nbytes, rows, "Prediction"
+                self.runtime,
+                lambda batch: self.runtime.plan(self.request(shaped, batch)).lowered.nbytes,
+                rows,
+                "Prediction",
             )
         self.runtime.run(plan, dict(zip(self.buffer_names, arrays, strict=True)), steps)
 

@@ -1,11 +1,20 @@
 """A plain description of where a network's numbers are and how much room they take."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, NamedTuple, get_args
+
+from layerwright.core.devices import NO_CUDA
 
 StorageState = Literal[
     "host", "host_with_mirror", "host_compact", "device_master", "device_master_with_mirror", "device_compact"
 ]
+
+
+class Move(NamedTuple):
+    target: StorageState
+    possible: bool
+    explanation: str
+    """What the move does, or why it can't be made."""
 
 
 @dataclass(frozen=True)
@@ -16,9 +25,17 @@ class Storage:
     version: int
     """Rises with every change of the parameters."""
     buffers: dict[str, int]
-    """Bytes by buffer: master, states, derived (such as packed weights), optimizer, gradients and activations."""
+    """Bytes of the FP32 `master`; of weights as 16-bit floats (`mirror`) and as integers with scales (`quantised`); of a
+    compact network's FP32 `remainder`; of `states`, `gradients`, `optimizer`, packed weights (`derived`) and `activations`.
+    """
     layers: dict[str, int]
-    """Bytes of parameters and states, by layer."""
+    """Bytes of parameters, in all their formats, and of states, by layer."""
+    low_precision_ready: bool | None = None
+    """Whether the low-precision copies match this version; they are rebuilt when next used. None if there are none."""
+    formats: dict[str, str] = field(default_factory=dict)
+    """The tensors that prediction doesn't read as FP32."""
+    notes: tuple[str, ...] = ()
+    """Such as which tensors keep a wider format than was asked for, and why."""
 
     @property
     def trains(self) -> bool:
@@ -26,11 +43,31 @@ class Storage:
 
     @property
     def parameter_bytes(self) -> int:
-        return self.buffers["master"]
+        """As saved: the master, or a compact network's weights."""
+        return sum(self.buffers[name] for name in (["master"] if self.trains else ["mirror", "quantised", "remainder"]))
 
     @property
     def total_bytes(self) -> int:
         return sum(self.buffers.values())
+
+    @property
+    def moves(self) -> list[Move]:
+        """To each other state."""
+        return [Move(target, *self._move(target)) for target in get_args(StorageState) if target != self.state]
+
+    def _move(self, target: str) -> tuple[bool, str]:
+        if target.startswith("device"):
+            return False, f"It needs a GPU, and {NO_CUDA}."
+        if target == "host_compact":
+            return True, "Make a new model with only low-precision weights, for prediction. This one keeps its master."
+        if self.trains:
+            return (
+                True,
+                "Compute in FP32, which drops the mirror." if target == "host" else "Compute in a lower precision.",
+            )
+        if target == "host":
+            return True, "Make a new, trainable model from the rounded weights. The lost digits don't come back."
+        return False, "A mirror is made from a master, and a compact model has none. Expand it first."
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,7 +1,7 @@
 """A network's numbers: one flat FP32 master of parameters, and a second buffer of states."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +10,22 @@ from layerwright.compiler.layout import MASTER, STATES, Layout
 from layerwright.core.errors import DataError, DeviceError, GraphError, unknown_name
 from layerwright.core.memory import aligned_zeros, available_bytes
 from layerwright.core.shapes import format_bytes, format_shape
+from layerwright.network.encoded import Encoded
 
 ALWAYS_FITS = 2**26
 """Bytes that aren't worth asking the system about."""
 
 
 class ParameterStore:
-    def __init__(self, layout: Layout, version: int = 0) -> None:
+    def __init__(self, layout: Layout, version: int = 0, compact: Encoded | None = None) -> None:
+        """With `compact` there is no master: its buffer holds only the tensors that aren't encoded."""
         needed = sum(layout.nbytes.values())
         if needed > ALWAYS_FITS and needed > (available := available_bytes()):
             raise DeviceError(
-                f"The network's parameters need {format_bytes(needed)}, and {format_bytes(available)} of memory is free. "
-                "Make the largest layers smaller."
+                f"The network's parameters need {format_bytes(needed)}, "
+                f"and {format_bytes(available)} of memory is free. Make the largest layers smaller."
             )
-        self.layout, self.version = layout, version
+        self.layout, self.version, self.compact = layout, version, compact
         self.buffers = {name: aligned_zeros(nbytes) for name, nbytes in layout.nbytes.items()}
 
     def writable(self, name: str) -> np.ndarray:
@@ -35,6 +37,13 @@ class ParameterStore:
             .reshape(tensor.shape)
         )
 
+    def require_master(self, otherwise: str) -> None:
+        if self.compact:
+            raise DeviceError(
+                f"This model is compact: it has no FP32 master, so {otherwise}. "
+                "Use the model that it was made from, or expand it to FP32."
+            )
+
     def initialise(self, name: str, seed: int) -> None:
         """Each tensor has a random stream of its own, so that editing one layer changes no other."""
         spec = self.layout.specs[name]
@@ -44,6 +53,7 @@ class ParameterStore:
 
     def write(self, values: Mapping[str, ArrayLike]) -> None:
         """Sets parameters and states by name: all of them, or on an error none."""
+        self.require_master("its weights can't be set")
         arrays = {}
         for name, value in values.items():
             if name not in self.layout.specs:
@@ -77,15 +87,20 @@ class ParameterStore:
 
 
 class Tensors(Mapping[str, np.ndarray]):
-    """Read-only views of a store's parameters or states, by name. They follow training; copy one to keep it."""
+    """Read-only views of a store's parameters or states, by name. They follow training; copy one to keep it.
 
-    def __init__(self, store: ParameterStore, buffer: str) -> None:
-        self._store, self._names = store, dict.fromkeys(store.layout.names(buffer))
+    A compact network's weights are decoded each time they are asked for.
+    """
+
+    def __init__(self, store: ParameterStore, role: str, decoded: Callable[[str], np.ndarray]) -> None:
+        self._store, self._decoded = store, decoded
+        self._names = dict.fromkeys(name for name, spec in store.layout.specs.items() if spec.tensor.role == role)
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._names:
             raise KeyError(unknown_name("tensor", name, self._names))
-        return np.asarray(self._store.writable(name).data.toreadonly())
+        values = self._store.writable(name) if name in self._store.layout.places else self._decoded(name)
+        return np.asarray(values.data.toreadonly())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

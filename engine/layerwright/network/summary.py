@@ -6,12 +6,14 @@ from typing import Protocol
 
 from layerwright.backends.cpu.backend import CpuBackend
 from layerwright.compiler.layout import Layout
-from layerwright.compiler.requests import Prediction, Step, Update
-from layerwright.core.errors import GraphError
+from layerwright.compiler.precision import Scheme
+from layerwright.compiler.requests import NothingToTrain, Prediction, Step, Update
+from layerwright.core.devices import ComputeSettings
 from layerwright.core.shapes import format_bytes, format_shape
 from layerwright.graph import Graph, LayerInfo
 from layerwright.losses import MeanSquaredError
 from layerwright.network.arrays import Feed
+from layerwright.network.runtime import resolve_numerics
 from layerwright.optimizers import Adam, Optimizer
 
 
@@ -78,35 +80,46 @@ class Summary:
             "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<<<>>", widths, strict=True))
             for row in rows
         ]
-        return "\n".join(
-            [
-                *lines,
-                f"{self.parameters:,} parameters ({self.trainable_parameters:,} trainable), {self.flops:,} FLOPs a sample",
-                f"Peak memory in batches of {self.batch_size}: {format_bytes(self.training_bytes)} to train, "
-                f"{format_bytes(self.prediction_bytes)} to predict",
-            ]
+        lines.append(
+            f"{self.parameters:,} parameters ({self.trainable_parameters:,} trainable), {self.flops:,} FLOPs a sample"
         )
+        training = f"{format_bytes(self.training_bytes)} to train, " if self.training_bytes else ""
+        lines.append(
+            f"Peak memory in batches of {self.batch_size}: {training}{format_bytes(self.prediction_bytes)} to predict"
+        )
+        return "\n".join(lines)
 
 
-def summarise(graph: Graph, threads: int, batch_size: int | None, choices: TrainingChoices | None) -> Summary:
+def summarise(
+    graph: Graph,
+    compute: ComputeSettings,
+    compact: Scheme | None,
+    batch_size: int | None,
+    choices: TrainingChoices | None,
+) -> Summary:
     graph.require_valid()
-    batch = batch_size or (choices.batch_size if choices else 32)
-    layout, backend = Layout(graph.analysis.recording.specs), CpuBackend(threads)
-    stored, fed = sum(layout.nbytes.values()), tuple((label, Feed(graph, label).shape) for label in graph.inputs)
-    prediction = backend.lower(Prediction(batch, fed, graph.outputs).plan(graph, layout))
+    batch, numerics = batch_size or (choices.batch_size if choices else 32), resolve_numerics(graph, compute, compact)
+    layout = Layout(graph.analysis.recording.specs, without=compact.by_name if compact else ())
+    backend, fed = (
+        CpuBackend(numerics.placement.threads),
+        tuple((label, Feed(graph, label).shape) for label in graph.inputs),
+    )
+    stored = sum(layout.nbytes.values()) + sum(scheme.nbytes for scheme in {numerics.training, numerics.inference})
+    predicting = (
+        stored + backend.lower(Prediction(batch, fed, graph.outputs).plan(graph, layout, numerics.inference)).nbytes
+    )
+    if compact:
+        return Summary(graph, batch, 0, 0, 0, predicting)
+
     update, accumulates = update_for(choices) if choices else Update(Adam()), bool(choices and choices.accumulate > 1)
     targets = tuple((graph.shape(label), "float32") for label in graph.outputs)
-    action = "accumulate" if accumulates else update
-    step = Step(batch, fed, targets, (MeanSquaredError(),) * len(targets), action, bool(choices and choices.recompute))  # type: ignore[arg-type]
+    losses, recompute = (MeanSquaredError(),) * len(targets), bool(choices and choices.recompute)
+    step = Step(batch, fed, targets, losses, "accumulate" if accumulates else update, recompute)
     try:
-        activations = backend.lower(step.plan(graph, layout)).nbytes
-    except GraphError:  # nothing to train
-        activations = 0
+        activations = backend.lower(step.plan(graph, layout, numerics.training)).nbytes
+    except NothingToTrain:
+        return Summary(graph, batch, 0, 0, 0, predicting)
+    training = stored + lasting_training_bytes(layout, update.optimizer, accumulates) + activations
     return Summary(
-        graph,
-        batch,
-        sum(layout.specs[name].tensor.size for name in layout.trained),
-        stored + lasting_training_bytes(layout, update.optimizer, accumulates) + activations,
-        activations,
-        stored + prediction.nbytes,
+        graph, batch, sum(layout.specs[name].tensor.size for name in layout.trained), training, activations, predicting
     )

@@ -21,6 +21,7 @@ _RESULT_TYPES: dict[str, Dtype] = {
     "to_int": "int32",
     "from_bits": "float32",
     "to_bits": "int32",
+    "to_bfloat16": "int32",
 }
 
 
@@ -82,10 +83,10 @@ class Value:
     def __xor__(self, other: Any) -> Self:
         return self.primitive("xor", self, other)
 
-    def __lshift__(self, other: int) -> Self:
+    def __lshift__(self, other: Any) -> Self:
         return self.primitive("shift_left", self, other)
 
-    def __rshift__(self, other: int) -> Self:
+    def __rshift__(self, other: Any) -> Self:
         """Shifts zeros in, whatever the sign."""
         return self.primitive("shift_right", self, other)
 
@@ -228,6 +229,9 @@ row_max = _unary("row_max", "The largest value along the last axis, at every ele
 stop_gradient = _unary("stop_gradient", "x, as a constant to the gradient.")
 nearest = _unary("nearest", "The nearest whole number, ties to even. It has no gradient.")
 to_float = _unary("to_float", "An integer as a number.")
+to_bits = _unary("to_bits", "A number's bits, as an integer.")
+from_bits = _unary("from_bits", "The number that has these bits.")
+to_bfloat16 = _unary("to_bfloat16", "The 16 bits of the nearest BF16 number, ties to even. NaN stays NaN.")
 to_int = _unary("to_int", "A number as an integer, rounded towards zero.")
 
 

@@ -20,6 +20,11 @@ class ScatterAdd(Operation):
     """Zeros, with each row of the first input added to the row that its id names."""
 
 
+@dataclass(frozen=True)
+class Decode(Operation):
+    """Encoded weights as FP32, with a row for each channel."""
+
+
 def gather(table: Tensor, ids: Tensor) -> Tensor:
     if ids.dtype != "int32":
         raise GraphError("Rows are looked up by whole-number ids, which come straight from an input.")

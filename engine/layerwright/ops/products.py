@@ -1,14 +1,24 @@
 """Matrix products."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import format_shape
-from layerwright.ops.tensor import Call, SingleOutput, Tensor
+from layerwright.ops.tensor import Call, Operation, SingleOutput, Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Product(Operation):
+    """An operation whose operands may be rounded before they are multiplied. Sums and results are FP32.
+
+    In `int8` a third input scales the activations to their levels, and the result is in levels too.
+    """
+
+    arithmetic: str = "fp32"
 
 
 @dataclass(frozen=True)
-class MatMul(SingleOutput):
+class MatMul(Product, SingleOutput):
     """left @ right. Each operand is a matrix whose rows are all its axes but the last."""
 
     transpose_left: bool = False
@@ -28,10 +38,10 @@ class MatMul(SingleOutput):
         assert not self.transpose_left, "only gradient rules transpose the left operand"
         left, right = call.inputs
         if index == 0:
-            return MatMul(transpose_right=not self.transpose_right)([upstream, right], left.shape)[0]
-        return MatMul(transpose_left=True)([upstream, left] if self.transpose_right else [left, upstream], right.shape)[
-            0
-        ]
+            return replace(self, transpose_right=not self.transpose_right)([upstream, right], left.shape)[0]
+        return MatMul(transpose_left=True, arithmetic=self.arithmetic)(
+            [upstream, left] if self.transpose_right else [left, upstream], right.shape
+        )[0]
 
 
 def matmul(x: Tensor, matrix: Tensor, transposed: bool = False) -> Tensor:

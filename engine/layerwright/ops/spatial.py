@@ -7,7 +7,7 @@ from itertools import product
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import Shape, ceil_div, format_shape
 from layerwright.ops.formula import Expr, argument
-from layerwright.ops.products import require_numbers
+from layerwright.ops.products import Product, require_numbers
 from layerwright.ops.tensor import Call, Operation, SingleOutput, Tensor
 
 Pair = tuple[int, int]
@@ -53,7 +53,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Convolution(SingleOutput):
+class Convolution(Product, SingleOutput):
     """Images (batch, height, width, channels) with weights (down, across, channels / groups, filters)."""
 
     window: Window
@@ -64,13 +64,13 @@ class Convolution(SingleOutput):
 
     def input_gradient(self, call: Call, upstream: Tensor, index: int) -> Tensor:
         images, weights = call.inputs
-        if index == 0:
-            return ConvolutionImageGradient(self.window, self.groups)([upstream, weights], images.shape)[0]
-        return ConvolutionWeightGradient(self.window, self.groups)([images, upstream], weights.shape)[0]
+        kind = ConvolutionWeightGradient if index else ConvolutionImageGradient
+        operands = [images, upstream] if index else [upstream, weights]
+        return kind(self.window, self.groups, arithmetic=self.arithmetic)(operands, call.inputs[index].shape)[0]
 
 
 @dataclass(frozen=True)
-class ConvolutionImageGradient(Operation):
+class ConvolutionImageGradient(Product):
     window: Window
     groups: int
 
@@ -79,7 +79,7 @@ class ConvolutionImageGradient(Operation):
 
 
 @dataclass(frozen=True)
-class ConvolutionWeightGradient(Operation):
+class ConvolutionWeightGradient(Product):
     window: Window
     groups: int
 

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from math import prod
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from layerwright.core.shapes import Shape, checked_size
 from layerwright.ops.formula import Dtype, Value
+
+if TYPE_CHECKING:
+    from layerwright.ops.codecs import Encoding
 
 Role = Literal["temporary", "constant", "parameter", "state", "slot", "input", "output", "dataset"]
 """Where a tensor's memory comes from. Inputs and outputs move on with each step; a slot belongs to the optimiser."""
@@ -30,6 +33,8 @@ class Tensor(Value):
     data: np.ndarray | None = None
     """A constant's values; a single one stands for all."""
     call: "Call | None" = None
+    encoding: "Encoding | None" = None
+    """For weights that aren't stored as FP32."""
 
     @classmethod
     def primitive(cls, name: str, *operands: Any) -> "Tensor":
@@ -51,7 +56,7 @@ class Tensor(Value):
 
     @property
     def nbytes(self) -> int:
-        return self.size * ITEM_BYTES
+        return self.size * ITEM_BYTES if self.encoding is None else self.encoding.nbytes
 
 
 Gradients = Sequence[Tensor | None]

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import PathLike
-from layerwright.network.folder import write_tensors
+from layerwright.network.binaries import write_tensors
 
 FILE = "checkpoint.safetensors"
 

@@ -23,6 +23,7 @@ from layerwright.training.steps import Stepper, batch_gradients
 
 def _prepared(network: Network, x: Any, y: Any, loss: Any) -> tuple[Dataset, list[Loss]]:
     """One loss serves all outputs; a list or a dict by label gives each its own."""
+    network.runtime.store.require_master("it can't be trained")
     outputs = network.runtime.graph.outputs
     several = isinstance(loss, list | tuple) or (isinstance(loss, Mapping) and "kind" not in loss)
     each = (

@@ -61,7 +61,7 @@ class Loop:
         self.history, self.best_loss = History(), inf
         self.best: dict[str, np.ndarray] = {}
         self.step, self.rate = 0, settings.optimizer.rate
-        self._step_seconds = self.learner.stepper.plan(self.runs[0][0]).plan.flops / 2e10 + 1e-5
+        self._step_seconds = self.learner.stepper.plan(self.runs[0][0]).lowered.plan.flops / 2e10 + 1e-5
         self._started = self._reported = self._saved = self._save_seconds = 0.0
 
     def run(self, resume: bool) -> History:
@@ -97,12 +97,12 @@ class Loop:
             steppers.append((self.validator, self.validator.data.batches(self._validation_batch)))
         for stepper, runs in steppers:
             for batch, _ in runs:
-                if stepper.plan(batch).executable is None:
+                if stepper.plan(batch).lowered.executable is None:
                     stepper.run(batch, self.batch_starts, self.losses[:0])
 
     @property
     def _validation_batch(self) -> int:
-        small = self.learner.stepper.plan(self.runs[0][0]).workspace_bytes < 2**18
+        small = self.learner.stepper.plan(self.runs[0][0]).lowered.workspace_bytes < 2**18
         return max(self.settings.batch_size, 256) if small else self.settings.batch_size
 
     def _progress(self, steps: np.ndarray) -> np.ndarray:

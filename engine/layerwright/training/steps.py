@@ -1,16 +1,16 @@
 """Runs batches through a network's plans: to train, to measure the loss, and to read gradients."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from layerwright.compiler.layout import GRADIENTS, OPTIMIZER
+from layerwright.compiler.layout import GRADIENTS, OPTIMIZER, STATES
 from layerwright.compiler.requests import GRADIENT_SCALE, LOSS, ROWS, SEED, Step, Update, scalar_buffer
 from layerwright.core.memory import aligned_zeros
 from layerwright.losses import Loss
 from layerwright.network.capacity import require_room
-from layerwright.network.runtime import Runtime
+from layerwright.network.runtime import Runnable, Runtime
 from layerwright.network.summary import lasting_training_bytes, update_for
 from layerwright.training.dataset import Dataset
 from layerwright.training.settings import TrainingSettings
@@ -31,9 +31,9 @@ class Stepper:
             action,
             recompute,
         )
-        self._plans: dict[int, Any] = {}
+        self._plans: dict[int, Runnable] = {}
 
-    def plan(self, rows: int) -> Any:
+    def plan(self, rows: int) -> Runnable:
         if rows not in self._plans:
             data = self.data
             self._plans[rows] = self.runtime.plan(
@@ -74,7 +74,7 @@ class Learner:
         advice = " To keep the effect of a large batch, set accumulate; recompute also saves memory."
         require_room(
             runtime,
-            lambda rows: lasting + self.stepper.plan(rows).nbytes,
+            lambda rows: lasting + self.stepper.plan(rows).lowered.nbytes,
             min(settings.batch_size, data.rows),
             "Training",
             advice,
@@ -113,14 +113,14 @@ def batch_gradients(
     """With all rows as one batch. Running statistics are left as they were."""
     store, state = runtime.store, runtime.training
     with runtime.lock:
-        kept, version, sums = state.buffers, store.version, aligned_zeros(store.layout.trained_bytes)
-        states = store.buffers["states"].copy()
-        state.buffers = {GRADIENTS: sums}
+        kept, sums = state.buffers, aligned_zeros(store.layout.trained_bytes)
+        states = store.buffers[STATES].copy()
+        state.buffers, slots_current = {GRADIENTS: sums}, state.version == store.version
         try:
             loss = Stepper(runtime, data, losses, "accumulate", recompute).mean_loss(data.rows)
         finally:
-            state.buffers, store.version = kept, version
-            store.buffers["states"][:] = states
+            state.buffers, state.version = kept, store.version if slots_current else -1
+            store.buffers[STATES][:] = states
     tensors = {name: (store.layout.specs[name].tensor, offset) for name, offset in store.layout.trained.items()}
     return loss, {
         name: sums[offset : offset + tensor.nbytes].view(np.float32).reshape(tensor.shape) / data.rows

@@ -39,6 +39,12 @@ class Processor:
     def tile_rows(self, vectors: int) -> int:
         return 6 if vectors == self.tile_vectors else 8
 
+    def packing(self, arithmetic: str) -> int:
+        """How many numbers of this kind one instruction multiplies in each word."""
+        if arithmetic == "bf16" and self.lanes == 16 and self.has("avx512bf16"):
+            return 2
+        return 4 if arithmetic == "int8" and self.has("avx512vnni" if self.lanes == 16 else "avxvnni") else 1
+
     @cached_property
     def panel(self) -> int:
         """Columns of a product that are computed together."""

@@ -127,7 +127,9 @@ class Program:
     def region(self, tensor: Tensor) -> Region:
         place = self.plan.places[tensor]
         start, steps = place.offset // ITEM_BYTES, Affine(0, {f.STEP: place.step_bytes // ITEM_BYTES})
-        return Region(place.buffer, start, start + tensor.size, self.buffer(place.buffer) + steps + start)
+        return Region(
+            place.buffer, start, start + tensor.nbytes // ITEM_BYTES, self.buffer(place.buffer) + steps + start
+        )
 
     def address(self, tensor: Tensor) -> Index:
         return self.region(tensor).address

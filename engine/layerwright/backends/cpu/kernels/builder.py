@@ -15,6 +15,14 @@ CONTRACT = ("contract",)  # fused multiply-adds, and no other liberty: NaN and t
 Value = Any
 
 
+class _BFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BF16 = _BFloat()
+
+
 class Variable:
     """A value that loops change. LLVM keeps it in a register."""
 
@@ -55,15 +63,15 @@ class Builder(ir.IRBuilder):
     def variable_number(self, index: int) -> Value:
         return self._argument(0, index)
 
-    def address(self, index: int) -> Value:
-        return self.inttoptr(self.shl(self._argument(0, index), I64(2)), POINTER)
+    def address(self, index: int, element: ir.Type = F32) -> Value:
+        return self.inttoptr(self.mul(self._argument(0, index), I64(getattr(element, "width", 32) // 8)), POINTER)
 
     def number(self, index: int) -> Value:
         return self._argument(1, index)
 
-    def offset(self, pointer: Value, words: Value | int, stride: Value | None = None) -> Value:
+    def offset(self, pointer: Value, words: Value | int, stride: Value | None = None, element: ir.Type = F32) -> Value:
         words = I64(words) if isinstance(words, int) else words
-        return self.gep(pointer, [words if stride is None else self.mul(words, stride)], source_etype=F32)
+        return self.gep(pointer, [words if stride is None else self.mul(words, stride)], source_etype=element)
 
     def table_entry(self, table: Value, index: Value) -> Value:
         return self.sext(self.load(self.offset(table, index), typ=I32), I64)
@@ -99,20 +107,56 @@ class Builder(ir.IRBuilder):
         """A mask; the count may be negative or above the width."""
         return self.icmp_signed("<", self.ints(list(range(self.lanes))), self.splat(self.trunc(count, I32)))
 
-    def load_vector(self, pointer: Value, mask: Value | None = None) -> Value:
+    def _vector_name(self, element: ir.Type) -> str:
+        return f"v{self.lanes}{element.intrinsic_name}"
+
+    def load_vector(self, pointer: Value, mask: Value | None = None, element: ir.Type = F32) -> Value:
+        vector = ir.VectorType(element, self.lanes)
         if mask is None:
-            return self.load(pointer, typ=self.floats, align=4)
-        name = f"llvm.masked.load.v{self.lanes}f32.p0"
-        return self.intrinsic(name, self.floats, pointer, I32(4), mask, self.floats(None))
+            return self.load(pointer, typ=vector, align=1)
+        return self.intrinsic(
+            f"llvm.masked.load.{self._vector_name(element)}.p0", vector, pointer, I32(1), mask, vector(None)
+        )
 
     def store_vector(self, value: Value, pointer: Value, mask: Value | None = None) -> None:
         if mask is None:
-            self.store(value, pointer, align=4)
+            self.store(value, pointer, align=1)
         else:
-            self.intrinsic(f"llvm.masked.store.v{self.lanes}f32.p0", ir.VoidType(), value, pointer, I32(4), mask)
+            name = f"llvm.masked.store.{self._vector_name(value.type.element)}.p0"
+            self.intrinsic(name, ir.VoidType(), value, pointer, I32(1), mask)
+
+    def _scattered(self, pointer: Value, stride: Value, mask: Value | None, element: ir.Type) -> tuple[Value, ...]:
+        size = getattr(element, "width", 32) // 8
+        steps = self.mul(
+            self.splat(stride), ir.VectorType(I64, self.lanes)([size * lane for lane in range(self.lanes)])
+        )
+        pointers = self.inttoptr(
+            self.add(self.splat(self.ptrtoint(pointer, I64)), steps), ir.VectorType(POINTER, self.lanes)
+        )
+        return pointers, I32(size), ir.VectorType(BOOL, self.lanes)([True] * self.lanes) if mask is None else mask
+
+    def gather(self, pointer: Value, stride: Value, mask: Value | None, element: ir.Type) -> Value:
+        vector, name = (
+            ir.VectorType(element, self.lanes),
+            f"llvm.masked.gather.{self._vector_name(element)}.v{self.lanes}p0",
+        )
+        return self.intrinsic(name, vector, *self._scattered(pointer, stride, mask, element), vector(None))
+
+    def scatter(self, value: Value, pointer: Value, stride: Value, mask: Value | None) -> None:
+        name = f"llvm.masked.scatter.{self._vector_name(value.type.element)}.v{self.lanes}p0"
+        self.intrinsic(name, ir.VoidType(), value, *self._scattered(pointer, stride, mask, value.type.element))
 
     def prefetch(self, pointer: Value) -> None:
         self.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
-    def multiply_add(self, left: Value, right: Value, addend: Value) -> Value:
-        return self.intrinsic(f"llvm.fmuladd.v{self.lanes}f32", self.floats, left, right, addend)
+    def multiply_add(self, left: Value, right: Value, total: Value, dot: str) -> Value:
+        """All three are vectors of words, whatever the words hold."""
+        if dot == "fp32":
+            return self.intrinsic(f"llvm.fmuladd.v{self.lanes}f32", self.floats, left, right, total)
+        if dot == "bf16":
+            pairs = (self.bitcast(each, ir.VectorType(BF16, 2 * self.lanes)) for each in (right, left))
+            return self.intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", self.floats, total, *pairs)
+        operands = (self.bitcast(each, self.ints) for each in (total, left, right))
+        return self.bitcast(
+            self.intrinsic(f"llvm.x86.avx512.vpdpbusd.{32 * self.lanes}", self.ints, *operands), self.floats
+        )

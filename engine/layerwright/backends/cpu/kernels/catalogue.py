@@ -39,11 +39,13 @@ class MapKernel:
     formulas: tuple[Expr, ...]
     inputs: tuple[Access, ...]
     outputs: tuple[tuple[Access, Mode], ...]
+    storage: tuple[str, ...]
+    """For each operand "word", or a narrower integer type, in whose elements its address and strides then count."""
 
     def __repr__(self) -> str:
         number = {node: index for index, node in enumerate(walk(self.formulas))}
         nodes = [(node.name, node.value, node.dtype, *map(number.get, node.operands)) for node in number]
-        return f"MapKernel({nodes}, {[number[root] for root in self.formulas]}, {self.inputs}, {self.outputs})"
+        return f"MapKernel({nodes}, {[number[root] for root in self.formulas]}, {self.inputs}, {self.outputs}, {self.storage})"
 
     def llvm(self, processor: Processor) -> tuple[str, str]:
         return _module("map").generate(self, processor)
@@ -60,6 +62,8 @@ class ProductKernel:
 
     vectors: int
     ragged: bool
+    dot: str = "fp32"
+    """With "bf16" or "int8", each word holds two or four numbers along the depth."""
 
     def llvm(self, processor: Processor) -> tuple[str, str]:
         return _module("product").generate(self, processor)

@@ -6,7 +6,7 @@ The coefficients are minimax fits for relative error over the stated range.
 from collections.abc import Callable, Iterable, Sequence
 from math import inf, nan, pi
 
-from layerwright.ops.formula import Expr, maximum, minimum, nearest, rewrite, to_float, where
+from layerwright.ops.formula import Expr, from_bits, maximum, minimum, nearest, rewrite, to_bits, to_float, where
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves a small number's nearest integer in the low bits
 
@@ -18,28 +18,20 @@ def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     return result
 
 
-def _bits(x: Expr) -> Expr:
-    return Expr.primitive("to_bits", x)
-
-
-def _number(bits: Expr) -> Expr:
-    return Expr.primitive("from_bits", bits)
-
-
 def _exp(x: Expr) -> Expr:
     x = minimum(maximum(x, -88.0), 88.7)
     biased = x * 1.44269504089 + (_ROUNDER + 127)
     power = biased - (_ROUNDER + 127)
     rest = x - power * 0.693359375 + power * 2.12194440e-4
-    return _polynomial(rest, (1, 0.999999707, 0.499991493, 0.166676365, 0.041897966, 0.00829030764)) * _number(
-        _bits(biased) << 23
+    return _polynomial(rest, (1, 0.999999707, 0.499991493, 0.166676365, 0.041897966, 0.00829030764)) * from_bits(
+        to_bits(biased) << 23
     )
 
 
 def _log(x: Expr) -> Expr:
     root_half = 0x3F3504F3
-    shifted = _bits(x) + (0x3F800000 - root_half)
-    power, fraction = to_float((shifted >> 23) - 127), _number((shifted & 0x7FFFFF) + root_half)
+    shifted = to_bits(x) + (0x3F800000 - root_half)
+    power, fraction = to_float((shifted >> 23) - 127), from_bits((shifted & 0x7FFFFF) + root_half)
     ratio = (fraction - 1) / (fraction + 1)
     value = ratio * _polynomial(ratio * ratio, (2, 2 / 3, 2 / 5, 2 / 7, 2 / 9)) + power * 0.69314718056
     return where(x > 0, where(x < inf, value, x), where(x >= 0, -inf, nan))
@@ -60,7 +52,7 @@ def _sine(x: Expr, quarter_turns: int) -> Expr:
     shift = half_turns - quarter_turns / 2
     rest = x - shift * 3.140625 - shift * 9.67502593994140625e-4 - shift * 1.509957990978376432e-7
     value = rest * _polynomial(rest * rest, (1, -0.166666567, 0.00833302517, -0.000198074202, 2.60190565e-06))
-    return _number(_bits(value) ^ (_bits(half_turns + _ROUNDER) << 31))
+    return from_bits(to_bits(value) ^ (to_bits(half_turns + _ROUNDER) << 31))
 
 
 _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {

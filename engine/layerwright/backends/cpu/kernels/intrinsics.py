@@ -50,11 +50,10 @@ def _pointer_to(element: Any, llvm_element: ir.Type) -> Any:
     return pointer
 
 
-int64s, int32s, floats = (
-    _pointer_to(types.int64, _I64),
-    _pointer_to(types.int32, _I32),
-    _pointer_to(types.float32, ir.FloatType()),
-)
+int64s = _pointer_to(types.int64, _I64)
+int32s = _pointer_to(types.int32, _I32)
+int8s = _pointer_to(types.int8, ir.IntType(8))
+floats = _pointer_to(types.float32, ir.FloatType())
 
 
 @intrinsic

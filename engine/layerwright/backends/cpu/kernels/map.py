@@ -5,7 +5,7 @@ from math import inf
 
 from llvmlite import ir
 
-from layerwright.backends.cpu.kernels.builder import BOOL, CONTRACT, F32, I32, I64, POINTER, Builder, Value, Variable
+from layerwright.backends.cpu.kernels.builder import BF16, CONTRACT, F32, I32, I64, Builder, Value, Variable
 from layerwright.backends.cpu.kernels.catalogue import MapKernel
 from layerwright.backends.cpu.kernels.elementary import expand_functions
 from layerwright.backends.cpu.processor import Processor
@@ -22,6 +22,18 @@ def _arithmetic(name: str) -> Callable[..., Value]:
 
 def _llvm(name: str) -> Callable[..., Value]:
     return lambda b, x: b.intrinsic(f"llvm.{name}.v{b.lanes}f32", b.floats, x)
+
+
+def _to_bfloat16(b: Builder, x: Value) -> Value:
+    if b.processor.packing("bf16") > 1:
+        rounded = b.fptrunc(x, ir.VectorType(BF16, b.lanes))
+        return b.zext(b.bitcast(rounded, ir.VectorType(ir.IntType(16), b.lanes)), b.ints)
+    bits, (one, sixteen, half, quiet_nan) = (
+        b.bitcast(x, b.ints),
+        (b.splat(I32(each)) for each in (1, 16, 0x7FFF, 0x7FC0)),
+    )
+    rounded = b.lshr(b.add(bits, b.add(half, b.and_(b.lshr(bits, sixteen), one))), sixteen)
+    return b.select(b.fcmp_ordered("==", x, x), rounded, quiet_nan)
 
 
 _PRIMITIVES: dict[str, Callable[..., Value]] = {
@@ -45,6 +57,7 @@ _PRIMITIVES: dict[str, Callable[..., Value]] = {
     "shift_right": lambda b, x, y: b.lshr(x, y),
     "to_float": lambda b, x: (b.sitofp if x.type == b.ints else b.uitofp)(x, b.floats),
     "to_int": lambda b, x: b.fptosi(x, b.ints),
+    "to_bfloat16": _to_bfloat16,
     "to_bits": lambda b, x: b.bitcast(x, b.ints),
     "from_bits": lambda b, x: b.bitcast(x, b.floats),
 }
@@ -83,6 +96,7 @@ class _MapGenerator:
         self.kernel, self.formulas = kernel, expand_functions(kernel.formulas)
         self.access = [*kernel.inputs, *(access for access, _ in kernel.outputs)]
         self.strides = [[b.number(3 + 3 * operand + axis) for axis in range(3)] for operand in range(len(self.access))]
+        self.elements = [F32 if name == "word" else ir.IntType(16 if "16" in name else 8) for name in kernel.storage]
         self.columns = b.number(2)
         self.whole_columns = b.and_(self.columns, I64(-b.lanes))
         self.tail_mask = b.first_lanes(b.sub(self.columns, self.whole_columns))
@@ -101,11 +115,11 @@ class _MapGenerator:
 
     def generate(self) -> tuple[str, str]:
         b = self.b
-        starts = [b.address(operand) for operand in range(len(self.access))]
+        starts = [b.address(operand, element) for operand, element in enumerate(self.elements)]
         with b.loop(b.number(0)) as plane, b.loop(b.number(1)) as row:
             self.rows = [
-                b.offset(b.offset(start, plane, strides[0]), row, strides[1])
-                for start, strides in zip(starts, self.strides, strict=True)
+                b.offset(b.offset(start, plane, strides[0], element), row, strides[1], element)
+                for start, strides, element in zip(starts, self.strides, self.elements, strict=True)
             ]
             for depth in range(max(self.depth.values()) + 1):
                 nodes = [node for node in self.nodes if node in self.per_row and self.depth[node] == depth]
@@ -143,7 +157,7 @@ class _MapGenerator:
                     continue
                 if mode != "store":
                     value = _combiner(mode)(b, self._load(operand, column, mask), value)
-                self._store(operand, b.bitcast(value, b.floats), column, mask)
+                self._store(operand, value, column, mask)
         for operand, reduction in reductions.items():
             total = reduction.combine(b, self._load(operand, I64(0), None), reduction.result())
             b.store(b.extract_element(total, I32(0)), self.rows[operand])
@@ -165,32 +179,26 @@ class _MapGenerator:
                 known[node] = b.bitcast(b.splat(b.trunc(bits, I32)), vector)
         return [known[formula] for formula in formulas]
 
-    def _scattered(self, operand: int, column: Value, mask: Value | None) -> tuple[Value, ...]:
-        b, stride = self.b, self.strides[operand][2]
-        lanes = ir.VectorType(I64, b.lanes)
-        first = b.ptrtoint(b.offset(self.rows[operand], column, stride), I64)
-        addresses = b.add(b.splat(first), b.mul(b.splat(stride), lanes([4 * lane for lane in range(b.lanes)])))
-        everywhere = ir.VectorType(BOOL, b.lanes)([True] * b.lanes)
-        return b.inttoptr(addresses, ir.VectorType(POINTER, b.lanes)), I32(4), everywhere if mask is None else mask
-
     def _load(self, operand: int, column: Value, mask: Value | None) -> Value:
-        b, row = self.b, self.rows[operand]
-        if self.access[operand] == "strided":
-            name = f"llvm.masked.gather.v{b.lanes}f32.v{b.lanes}p0"
-            return b.intrinsic(name, b.floats, *self._scattered(operand, column, mask), b.floats(None))
+        """Words come as floats, and narrower integers as 32-bit ones."""
+        b, row, element, stride = self.b, self.rows[operand], self.elements[operand], self.strides[operand][2]
+        if self.access[operand] == "scalar":
+            value = b.splat(b.load(row, typ=element))
+        elif self.access[operand] == "vector":
+            value = b.load_vector(b.offset(row, column, element=element), mask, element)
+        else:
+            value = b.gather(b.offset(row, column, stride, element), stride, mask, element)
         return (
-            b.splat(b.load(row, typ=F32))
-            if self.access[operand] == "scalar"
-            else b.load_vector(b.offset(row, column), mask)
+            value if element == F32 else (b.zext if self.kernel.storage[operand][0] == "u" else b.sext)(value, b.ints)
         )
 
     def _store(self, operand: int, value: Value, column: Value, mask: Value | None) -> None:
-        b = self.b
-        if self.access[operand] == "strided":
-            name = f"llvm.masked.scatter.v{b.lanes}f32.v{b.lanes}p0"
-            b.intrinsic(name, ir.VoidType(), value, *self._scattered(operand, column, mask))
+        b, row, element, stride = self.b, self.rows[operand], self.elements[operand], self.strides[operand][2]
+        value = (b.bitcast if element == F32 else b.trunc)(value, ir.VectorType(element, b.lanes))
+        if self.access[operand] == "vector":
+            b.store_vector(value, b.offset(row, column, element=element), mask)
         else:
-            b.store_vector(value, b.offset(self.rows[operand], column), mask)
+            b.scatter(value, b.offset(row, column, stride, element), stride, mask)
 
 
 def generate(kernel: MapKernel, processor: Processor) -> tuple[str, str]:

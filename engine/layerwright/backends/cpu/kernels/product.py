@@ -28,7 +28,9 @@ def generate(kernel: ProductKernel, processor: Processor) -> tuple[str, str]:
             for left_row, totals in zip(left_rows, sums, strict=True):
                 value = b.splat(b.load(b.offset(left_row, along), typ=F32))
                 for factor, total in zip(factors, totals, strict=True):
-                    total.set(b.multiply_add(value, factor, total.get()))
+                    total.set(b.multiply_add(value, factor, total.get(), kernel.dot))
+        for total, _, _ in outputs if kernel.dot == "int8" else ():
+            total.set(b.sitofp(b.bitcast(total.get(), b.ints), b.floats))
         with b.if_then(accumulates):
             for total, pointer, mask in outputs:
                 total.set(b.fadd(total.get(), b.load_vector(pointer, mask)))

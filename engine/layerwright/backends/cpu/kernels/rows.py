@@ -1,6 +1,6 @@
 """Kernels that look rows up by id."""
 
-from layerwright.backends.cpu.kernels.intrinsics import Pointer, floats, int32s, prefetch
+from layerwright.backends.cpu.kernels.intrinsics import Pointer, floats, int8s, int32s, prefetch
 
 _ROWS_AHEAD = 8
 
@@ -17,6 +17,15 @@ def gather(addresses: Pointer, numbers: Pointer) -> None:
             source, result = int32s(addresses[0] + min(max(ids[i], 0), last) * width), int32s(addresses[2] + i * width)
             for word in range(width):
                 result[word] = source[word]
+
+
+def gather_bytes(addresses: Pointer, numbers: Pointer) -> None:
+    """As `gather`, for rows that need not be whole words. Numbers: ids, bytes in a row, the last row of the table."""
+    ids, table, result, width = int32s(addresses[1]), int8s(addresses[0]), int8s(addresses[2]), numbers[1]
+    for i in range(numbers[0]):
+        first = min(max(ids[i], 0), numbers[2]) * width
+        for byte in range(width):
+            result[i * width + byte] = table[first + byte]
 
 
 def scatter_add(addresses: Pointer, numbers: Pointer) -> None:

@@ -10,7 +10,7 @@ from layerwright.compiler.plan import Plan
 from layerwright.ops.attention import Attention, AttentionGradient
 from layerwright.ops.elementwise import Map
 from layerwright.ops.layout import Concatenate, Pad, Permute, Slice
-from layerwright.ops.lookup import Gather, ScatterAdd
+from layerwright.ops.lookup import Decode, Gather, ScatterAdd
 from layerwright.ops.products import MatMul
 from layerwright.ops.recurrence import Recurrence, RecurrenceGradient
 from layerwright.ops.spatial import Convolution, ConvolutionImageGradient, ConvolutionWeightGradient, Pool, PoolGradient
@@ -23,6 +23,7 @@ LOWERINGS: dict[type[Operation], Callable[[Program, Call], None]] = {
     Convolution: convolution.lower_convolution,
     ConvolutionImageGradient: convolution.lower_image_gradient,
     ConvolutionWeightGradient: convolution.lower_weight_gradient,
+    Decode: movement.lower_decode,
     Gather: movement.lower_gather,
     Map: maps.lower_map,
     MatMul: products.lower_matmul,

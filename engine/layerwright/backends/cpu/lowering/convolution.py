@@ -1,45 +1,52 @@
 """Convolution and its gradients, as products that read their windows in place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 
-from layerwright.backends.cpu.lowering.panels import (
-    Matrix,
-    pack,
-    packed_panels,
-    packed_words,
-    right_side,
-    weight_matrix,
-)
+from layerwright.backends.cpu.lowering.narrowing import Narrowing
+from layerwright.backends.cpu.lowering.panels import Matrix, packed_panels, packed_words
 from layerwright.backends.cpu.lowering.patches import Patches, upright
 from layerwright.backends.cpu.lowering.products import Listed, Product
 from layerwright.backends.cpu.lowering.sink import Sink
+from layerwright.backends.cpu.lowering.weights import right_side, weight_matrix
 from layerwright.backends.cpu.program import Index, Program, split
 from layerwright.core.shapes import Shape, ceil_div
 from layerwright.ops.spatial import Convolution, ConvolutionImageGradient, ConvolutionWeightGradient, Window
-from layerwright.ops.tensor import Call, Tensor
+from layerwright.ops.tensor import Call
 
 
 def lower_convolution(program: Program, call: Call) -> None:
     sink = Sink(program, call)
-    operation, (images, weights) = sink.core.operation, sink.core.inputs
+    operation, weights = sink.core.operation, sink.core.inputs[1]
     assert isinstance(operation, Convolution)
     groups, filters = operation.groups, sink.width // operation.groups
-    patches = Patches.of(program.address(images), operation.window, images.shape, sink.result.shape, groups)
-    right = right_side(program, weights) if groups == 1 else weight_matrix(program, weights)
-    Product(program, sink, patches, Listed(patches.element_offsets), right, filters, groups, filters).emit(call.inputs)
+    narrowing = Narrowing(program, sink.core, weights.shape[2])
+    images = narrowing.along_features(sink.core.inputs[0])
+    patches = Patches.of(images.address, operation.window, images.shape, sink.result.shape, groups).filled(
+        narrowing.zero
+    )
+    right = (right_side if groups == 1 else weight_matrix)(
+        program, weights, False, narrowing.arithmetic, narrowing.packing
+    )
+    product = Product(
+        program, sink, patches, Listed(patches.element_offsets), right, filters, narrowing.dot, groups, filters
+    )
+    product.emit([*call.inputs, *images.regions])
     sink.finish()
 
 
 def lower_weight_gradient(program: Program, call: Call) -> None:
     sink = Sink(program, call)
-    operation, (images, upstream) = sink.core.operation, sink.core.inputs
+    operation, batch = sink.core.operation, sink.core.inputs[0].shape[0]
     assert isinstance(operation, ConvolutionWeightGradient)
-    groups, filters = operation.groups, sink.width // operation.groups
-    patches = Patches.of(program.address(images), operation.window, images.shape, upstream.shape, groups)
-    right = Matrix(program.address(upstream), sink.width)
-    rows = Listed(patches.element_offsets)
-    Product(program, sink, rows, patches, right, filters, groups, filters, sums_over_batch=True).emit(call.inputs)
+    groups, filters, narrowing = operation.groups, sink.width // operation.groups, Narrowing(program, sink.core, batch)
+    images, upstream = (narrowing.along_samples(each, batch) for each in sink.core.inputs)
+    patches = Patches.of(images.address, operation.window, images.shape, upstream.shape, groups)
+    rows, right = Listed(patches.element_offsets), Matrix(upstream.address, sink.width)
+    product = Product(
+        program, sink, rows, patches, right, filters, narrowing.dot, groups, filters, sums_over_batch=True
+    )
+    product.emit([*call.inputs, *images.regions, *upstream.regions])
     sink.finish()
 
 
@@ -73,41 +80,36 @@ def phases(
 
 def lower_image_gradient(program: Program, call: Call) -> None:
     sink = Sink(program, call)
-    operation, (upstream, weights) = sink.core.operation, sink.core.inputs
+    operation, weights = sink.core.operation, sink.core.inputs[1]
     assert isinstance(operation, ConvolutionImageGradient)
     groups, channels = operation.groups, weights.shape[2]
-    for patches, taps in phases(program.address(upstream), operation.window, sink.result.shape, upstream.shape, groups):
-        depth = len(taps) * patches.channels
-        words = packed_words(program, depth, channels)
-        turned = program.shared(groups * words)
-        shares = split(channels, program.parts(groups * words / 4), program.processor.panel)
+    narrowing = Narrowing(program, sink.core, weights.shape[3] // groups)
+    upstream = narrowing.along_features(sink.core.inputs[0])
+    matrix = weight_matrix(program, weights, True, narrowing.arithmetic, narrowing.packing)
+    for patches, taps in phases(upstream.address, operation.window, sink.result.shape, upstream.shape, groups):
+        # The weights are packed with a row for each tap and filter, and each group's channels in panels of their own.
+        filters, group_columns = patches.channels, packed_words(program, 1, channels)
+        depth = len(taps) * filters
+        turned = program.shared(groups * group_columns * depth)
+        right = packed_panels(program, turned.address, depth, channels)
+        shares = split(channels, program.parts(groups * channels * depth / 4), program.processor.panel)
         for _, share in program.tasks(shares, reads=[weights], writes=[turned]):
             for group in program.loop(groups):
-                _turn_taps(
-                    program, weights, taps, group, groups, share.start, share.extent, turned.address + group * words
-                )
-        right = packed_panels(program, turned.address, depth, channels)
-        Product(program, sink, patches, Listed(patches.element_offsets), right, channels, groups, words).emit(
-            [*call.inputs, turned]
+                for row, tap in enumerate(taps):
+                    panels = right.at(row * filters, group * group_columns + share.start)
+                    matrix.at(group * filters, tap * channels + share.start).pack(
+                        program, filters, share.extent, panels
+                    )
+        product = Product(
+            program,
+            sink,
+            patches,
+            Listed(patches.element_offsets),
+            right,
+            channels,
+            narrowing.dot,
+            groups,
+            group_columns,
         )
+        product.emit([*call.inputs, *upstream.regions, turned])
     sink.finish()
-
-
-def _turn_taps(
-    program: Program,
-    weights: Tensor,
-    taps: Sequence[int],
-    group: Index,
-    groups: int,
-    first: Index,
-    count: int,
-    result: Index,
-) -> None:
-    """Packs some channels of the taps' weights, with a row for each tap and filter."""
-    channels, filters = weights.shape[2], weights.shape[3] // groups
-    matrix = weight_matrix(program, weights, transposed=True)
-    panels = packed_panels(program, result, len(taps) * filters, channels)
-    for row, tap in enumerate(taps):
-        pack(
-            program, matrix.at(group * filters, tap * channels + first), filters, count, panels.at(row * filters, first)
-        )

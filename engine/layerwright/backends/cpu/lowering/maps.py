@@ -23,9 +23,11 @@ class View(NamedTuple):
     address: Index
     strides: tuple[int, ...]
     mode: Mode = "store"
+    storage: str = "word"
+    """Or a narrower integer type, in whose elements the address and strides then count."""
 
     def moved(self, axis: int, index: Index) -> "View":
-        return View(self.address + index * self.strides[axis], self.strides, self.mode)
+        return View(self.address + index * self.strides[axis], self.strides, self.mode, self.storage)
 
 
 def strides_of(shape: Shape, rank: int | None = None) -> tuple[int, ...]:
@@ -35,7 +37,14 @@ def strides_of(shape: Shape, rank: int | None = None) -> tuple[int, ...]:
 
 
 def view_of(program: Program, tensor: Tensor, rank: int | None = None) -> View:
-    return View(program.address(tensor), strides_of(tensor.shape, rank))
+    return strided(program, tensor, 0, strides_of(tensor.shape, rank))
+
+
+def strided(program: Program, tensor: Tensor, start: Index, strides: tuple[int, ...]) -> View:
+    """The only encoded tensor that a map meets is the BF16 mirror that it writes."""
+    if tensor.encoding is None:
+        return View(program.address(tensor) + start, strides)
+    return View(program.address(tensor) * 2 + start, strides, storage="uint16")
 
 
 class _Prepared(NamedTuple):
@@ -98,11 +107,9 @@ def evaluate(
     axes = [(1, [0] * len(views))] * (3 - len(axes)) + axes
     access: list[Access] = ["vector" if stride == 1 else "strided" if stride else "scalar" for stride in axes[-1][1]]
     count = len(prepared.used_inputs)
-    kernel = MapKernel(
-        prepared.formulas,
-        tuple(access[:count]),
-        tuple(zip(access[count:], (view.mode for view in outputs), strict=True)),
-    )
+    modes = tuple(zip(access[count:], (view.mode for view in outputs), strict=True))
+    storage = tuple("word" if view.storage == "float32" else view.storage for view in views)
+    kernel = MapKernel(prepared.formulas, tuple(access[:count]), modes, storage)
     inner = axes[-3:]
     numbers = [*(extent for extent, _ in inner), *(strides[i] for i in range(len(views)) for _, strides in inner)]
     for addresses in _nested(program, axes[:-3], [view.address for view in views]):
@@ -114,7 +121,14 @@ def copy(program: Program, shape: Shape, source: View, result: View) -> None:
 
 
 def fill(program: Program, shape: Shape, result: View, value: float = 0.0) -> None:
-    evaluate(program, shape, [constant(value)], [], [result._replace(mode="store")])
+    """An int fills with its bits."""
+    evaluate(
+        program,
+        shape,
+        [constant(value, "int32" if isinstance(value, int) else "float32")],
+        [],
+        [result._replace(mode="store")],
+    )
 
 
 def fill_words(program: Program, address: Index, words: int, value: float = 0.0) -> None:
@@ -185,8 +199,8 @@ def lower_map(program: Program, call: Call) -> None:
         share = (*shape[:axis], part.extent, *shape[axis + 1 :])
         outputs = []
         for tensor, mode in zip(call.outputs, modes, strict=True):
-            address = partials[tensor].start(task) if tensor in partials else program.address(tensor)
-            outputs.append(View(address, strides_of(tensor.shape, rank), mode).moved(axis, part.start))
+            view = view_of(program, tensor, rank)._replace(mode=mode).moved(axis, part.start)
+            outputs.append(view._replace(address=partials[tensor].start(task)) if tensor in partials else view)
             if mode != "store" and tensor not in partials:
                 fill(program, tuple(map(min, share, aligned(tensor.shape, rank))), outputs[-1], neutral(mode))
         evaluate(

@@ -4,14 +4,19 @@ from math import prod
 
 from layerwright.backends.cpu.kernels.catalogue import NumbaKernel
 from layerwright.backends.cpu.lowering.maps import View, copy, fill_words, split_axis, strides_of, view_of
+from layerwright.backends.cpu.lowering.panels import Matrix
 from layerwright.backends.cpu.lowering.sink import Rows, Sink
-from layerwright.backends.cpu.program import LINE_WORDS, Part, Program, split
-from layerwright.core.shapes import MAX_ELEMENTS, Shape
+from layerwright.backends.cpu.lowering.weights import array_addresses, decode
+from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, split
+from layerwright.core.shapes import MAX_ELEMENTS, Shape, ceil_div
+from layerwright.ops.codecs import Encoding
 from layerwright.ops.layout import Concatenate, Pad, Permute, Slice, with_extent
-from layerwright.ops.tensor import Call
+from layerwright.ops.tensor import ITEM_BYTES, Call
 
 GATHER, SCATTER_ADD = NumbaKernel("rows", "gather"), NumbaKernel("rows", "scatter_add")
+GATHER_BYTES = NumbaKernel("rows", "gather_bytes")
 
+_DECODED_BLOCK_WORDS = 8192
 _WORDS_PER_CYCLE = 4
 _SCATTER_BLOCK_WORDS = 32_768
 
@@ -62,6 +67,9 @@ def lower_concatenate(program: Program, call: Call) -> None:
 
 def lower_gather(program: Program, call: Call) -> None:
     (table, ids), (result,) = call.inputs, call.outputs
+    if table.encoding is not None:
+        _gather_encoded(program, call, table.encoding)
+        return
     width = result.size // ids.size
     # A data set's length isn't part of the plan; its rows are chosen by the training loop, never by users.
     last = MAX_ELEMENTS if table.role == "dataset" else table.shape[0] - 1
@@ -73,6 +81,41 @@ def lower_gather(program: Program, call: Call) -> None:
             program.address(result) + part.start * width,
         ]
         program.call(GATHER, addresses, [part.extent, width, last])
+
+
+def _gather_encoded(program: Program, call: Call, encoding: Encoding) -> None:
+    (table, ids), (result,) = call.inputs, call.outputs
+    padded = encoding.blocks * encoding.codec.block_size
+    for _, part in program.tasks(split(ids.size, program.parts(result.size)), reads=call.inputs, writes=call.outputs):
+        for some in program.blocks(part, _DECODED_BLOCK_WORDS // padded):
+            rows = array_addresses(program, table)
+            for name in encoding.codec.arrays:
+                row_bytes = encoding.arrays[name].nbytes // encoding.channels
+                source, rows[name] = rows[name], program.scratch(ceil_div(some.extent * row_bytes, ITEM_BYTES))
+                numbers = [some.extent, row_bytes, encoding.channels - 1]
+                program.call(GATHER_BYTES, [source, program.address(ids) + some.start, rows[name]], numbers)
+            _decode_rows(
+                program, encoding, rows, Part(0, some.extent), program.address(result) + some.start * encoding.depth
+            )
+
+
+def _decode_rows(program: Program, encoding: Encoding, arrays: dict[str, Index], channels: Part, result: Index) -> None:
+    padded = encoding.blocks * encoding.codec.block_size
+    tile = result if padded == encoding.depth else program.scratch(channels.extent * padded)
+    decode(program, encoding, arrays, channels, Part(0, encoding.blocks), Matrix(tile, 1, padded))
+    if padded != encoding.depth:
+        copy(program, (channels.extent, encoding.depth), View(tile, (padded, 1)), View(result, (encoding.depth, 1)))
+
+
+def lower_decode(program: Program, call: Call) -> None:
+    (weights,), (result,), encoding = call.inputs, call.outputs, call.inputs[0].encoding
+    assert encoding is not None
+    for _, part in program.tasks(
+        split(encoding.channels, program.parts(result.size)), reads=[weights], writes=[result]
+    ):
+        for some in program.blocks(part, program.processor.panel):
+            first = program.address(result) + some.start * encoding.depth
+            _decode_rows(program, encoding, array_addresses(program, weights), some, first)
 
 
 def lower_scatter_add(program: Program, call: Call) -> None:

@@ -8,17 +8,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from layerwright.backends.cpu.lowering.maps import View, copy
+from layerwright.backends.cpu.lowering.narrowing import Narrowing
 from layerwright.backends.cpu.lowering.panels import (
     Left,
     Matrix,
+    Packable,
     Panels,
     in_scratch,
     multiply_tables,
     offsets,
     product_cycles,
-    right_side,
 )
 from layerwright.backends.cpu.lowering.sink import Block, Rows, Sink
+from layerwright.backends.cpu.lowering.weights import right_side
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region, split
 from layerwright.core.shapes import ceil_div, round_up
 from layerwright.ops.products import MatMul
@@ -107,11 +109,12 @@ class Product:
     sink: Sink
     rows: Axis
     depth: Axis
-    right: Matrix | Panels
+    right: Packable | Panels
     columns: int
+    dot: str
     groups: int = 1
     group_stride: int = 0
-    """Words from one group's right-hand side to the next."""
+    """Columns from one group's right-hand side to the next."""
     sums_over_batch: bool = False
 
     def emit(self, reads: Sequence[Tensor | Region]) -> None:
@@ -167,7 +170,7 @@ class Product:
         width = _PACKED_WORDS // (_DEPTH_CHUNK if streams else max(along.extent, 1))
         for group in program.loop(groups.extent):
             group += groups.start
-            right = self.right._replace(address=self.right.address + group * self.group_stride)
+            right = self.right.at(0, group * self.group_stride)
             for span in program.blocks(columns, max(width // panel, 1) * panel, panel):
                 if streams:
                     block_rows, chunk, side = _ACCUMULATING_WORDS // span.extent, _DEPTH_CHUNK, right.at(0, span.start)
@@ -189,6 +192,7 @@ class Product:
                             span.extent,
                             terms.count,
                             accumulate=terms.first - along.start,
+                            dot=self.dot,
                         )
                     if partial is None:
                         self.sink.deliver(block)
@@ -213,17 +217,19 @@ class Product:
 
 def lower_matmul(program: Program, call: Call) -> None:
     sink = Sink(program, call)
-    operation, (left, right) = sink.core.operation, sink.core.inputs
+    operation, (x, other) = sink.core.operation, sink.core.inputs[:2]
     assert isinstance(operation, MatMul)
     rows, columns, depth = operation.extents(sink.core)
-    row_stride, depth_stride = (1, rows) if operation.transpose_left else (depth, 1)
-    Product(
-        program,
-        sink,
-        Even(rows, row_stride, program.address(left)),
-        Even(depth, depth_stride),
-        right_side(program, right, operation.transpose_right),
-        columns,
-        sums_over_batch=operation.transpose_left,
-    ).emit(call.inputs)
+    narrowing = Narrowing(program, sink.core, depth)
+    words = depth // narrowing.packing
+    right: Packable | Panels
+    if operation.transpose_left:
+        left, upstream = narrowing.along_samples(x, depth), narrowing.along_samples(other, depth)
+        strides, right, reads = (1, rows), Matrix(upstream.address, columns), upstream.regions
+    else:
+        left, strides, reads = narrowing.along_features(x), (words, 1), []
+        right = right_side(program, other, operation.transpose_right, narrowing.arithmetic, narrowing.packing)
+    axes = Even(rows, strides[0], left.address), Even(words, strides[1])
+    product = Product(program, sink, *axes, right, columns, narrowing.dot, sums_over_batch=operation.transpose_left)
+    product.emit([*call.inputs, *left.regions, *reads])
     sink.finish()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from layerwright.backends.cpu.lowering.maps import View, evaluate, fill_words
-from layerwright.backends.cpu.lowering.panels import Matrix, multiply, product_cycles, shared_right_side
+from layerwright.backends.cpu.lowering.panels import Matrix, multiply, product_cycles
+from layerwright.backends.cpu.lowering.weights import shared_right_side
 from layerwright.backends.cpu.program import Index, Part, Program, Region, split
 from layerwright.ops.derivatives import derivatives
 from layerwright.ops.formula import argument, constant

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from layerwright.backends.cpu.lowering.maps import PartialResults, View, copy, evaluate, map_cycles, strides_of
+from layerwright.backends.cpu.lowering.maps import PartialResults, View, copy, evaluate, map_cycles, strided, strides_of
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region
 from layerwright.compiler.fusion import Fused
 from layerwright.core.shapes import Shape, round_up
@@ -63,7 +63,11 @@ class Sink:
         self._addresses: dict[Tensor, Index] = {}
         # Computing in place in an output lets the processor fetch its lines while it is busy multiplying.
         read = [program.region(tensor) for tensor in call.inputs]
-        full = [each for each in (self.result, *call.outputs) if each in call.outputs and each.size == self.result.size]
+        full = [
+            each
+            for each in (self.result, *call.outputs)
+            if each in call.outputs and each.size == self.result.size and not each.encoding
+        ]
         self._host = next((each for each in full if not any(map(program.region(each).overlaps, read))), None)
 
     @property
@@ -119,9 +123,8 @@ class Sink:
     def _view(self, tensor: Tensor, block: Block) -> View:
         row_stride = tensor.shape[-1] if tensor.size > tensor.shape[-1] else 0
         column_stride = int(tensor.shape[-1] > 1)
-        start = self._addresses[tensor] if tensor in self._addresses else self.program.address(tensor)
-        return View(
-            start + block.rows.first * row_stride + block.columns.start * column_stride,
-            (*(step * row_stride for step in block.rows.steps), column_stride),
-            self.partials[tensor].mode if tensor in self.partials else "store",
-        )
+        start = block.rows.first * row_stride + block.columns.start * column_stride
+        strides = (*(step * row_stride for step in block.rows.steps), column_stride)
+        if tensor in self.partials:
+            return View(self._addresses[tensor] + start, strides, self.partials[tensor].mode)
+        return strided(self.program, tensor, start, strides)
