@@ -14,16 +14,23 @@ import numpy as np
 
 from benchmarks.workloads import ALL
 
-SECONDS = 2.0
+SECONDS = 1.5
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 def seconds_per_call(function):
-    """The median of at least three samples, after a warm-up. A sample is as many calls as fill 20 ms."""
+    """The median of several samples, after a warm-up. A sample is as many calls as fill 20 ms."""
     function()
     started = time.perf_counter()
     function()
     calls, samples = max(1, int(0.02 / (time.perf_counter() - started))), []
-    while len(samples) < 3 or time.perf_counter() - started < SECONDS:
+    while len(samples) < 2 or time.perf_counter() - started < SECONDS:
         began = time.perf_counter()
         for _ in range(calls):
             function()
@@ -40,8 +47,9 @@ def peak_bytes():
 def ours(workload, mode, rows):
     import layerwright as lw
 
-    net, (x, y) = workload.network(), workload.data(rows)
+    net, (x, y) = workload.network(precision="bf16" if mode == "bf16" else "fp32"), workload.data(rows)
     if rows:
+        net = net if mode == "fp32" else net.compact(mode)
         return lambda: net.predict(x)
     options = {
         "loss": workload.loss,
@@ -71,6 +79,22 @@ def measure(name, library, mode="", rows=0, environment=None):
     if done.returncode:
         raise RuntimeError(f"{library} {mode} failed on {name}:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def best_of(name, library, *modes, **options):
+    """The highest speed and the lowest peak among a library's modes."""
+    results = [measure(name, library, mode, **options) for mode in modes]
+    return {"speed": max(each["speed"] for each in results), "peak": min(each["peak"] for each in results)}
+
+
+def table_row(*cells):
+    texts = (cell if isinstance(cell, str) else f"{cell:,.{0 if cell >= 100 else 1}f}" if cell else "" for cell in cells)
+    print("| " + " | ".join(texts) + " |", flush=True)
+
+
+def table_head(*titles):
+    table_row(*titles)
+    print("|---|" + "--:|" * (len(titles) - 1))
 
 
 def main(name, library, mode, rows, folder):

@@ -1,6 +1,6 @@
 """A chain of layers in PyTorch, from their JSON and parameters. It also serves the tests as an oracle.
 
-Images stay channels-last in memory, attention projects with one matrix where it can, and recurrent layers are PyTorch's own.
+Images stay channels-last, attention projects with one matrix where it can, and recurrent layers are PyTorch's own.
 """
 
 import numpy as np

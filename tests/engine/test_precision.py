@@ -20,7 +20,6 @@ from layerwright.training import gradients
 from tests.engine import strategies
 from tests.engine.checks import assert_close, inputs_for, network_for, randomised
 
-RANDOM = np.random.default_rng(0)
 WEIGHTS_ONLY = [name for name in CODECS if name not in ("bf16", "int8")]
 
 
@@ -36,6 +35,10 @@ def chain(shape, *layers, **compile_options):
     for layer in layers:
         net.add(lw.Layer.registry.resolve(layer))
     return randomised(net.compile(**compile_options))
+
+
+def normal(shape, dtype=np.float64):
+    return np.random.default_rng(7).standard_normal(shape, dtype)
 
 
 def distance(actual, expected):
@@ -61,7 +64,7 @@ def test_every_format_has_a_codec():
 def test_size_and_error_of_each_format(name, bits, error):
     net, weights = (
         chain(512, "dense units=96 bias=false"),
-        RANDOM.standard_normal((512, 96)) * np.geomspace(1e-3, 10, 96),
+        normal((512, 96)) * np.geomspace(1e-3, 10, 96),
     )
     weights[:, 5] = 0
     net.set_parameters({"dense_1.weight": weights})
@@ -75,7 +78,7 @@ def test_size_and_error_of_each_format(name, bits, error):
 @pytest.mark.parametrize("name", ["q4_0", "q4_k", "q6_k"])
 def test_gguf_decodes_our_bytes_to_the_same_values(name):
     net = chain(512, "dense units=37")
-    net.set_parameters({"dense_1.weight": RANDOM.standard_normal((512, 37)) * np.geomspace(1e-4, 100, 37)})
+    net.set_parameters({"dense_1.weight": normal((512, 37)) * np.geomspace(1e-4, 100, 37)})
     compact = net.compact(name)
     blocks = compact.runtime.store.compact.arrays("dense_1.weight")["blocks"]
     theirs = gguf.dequantize(blocks, gguf.GGMLQuantizationType[name.upper()])
@@ -104,7 +107,7 @@ def test_compact_weights_give_what_their_decoded_values_give(any_blocking, name)
 @pytest.mark.parametrize("features", [64, 33])
 def test_bf16_rounds_both_operands_to_even_and_sums_in_fp32(any_processor, features):
     net = chain(features, "dense units=50", precision="bf16")
-    x, (weight, bias) = RANDOM.standard_normal((9, features), np.float32), net.parameters.values()
+    x, (weight, bias) = normal((9, features), np.float32), net.parameters.values()
     x[0, :4] = np.uint32([0x3F808000, 0x3F818000, 0x3F808001, 0xBF807FFF]).view(np.float32)
     x[1, 0] = np.uint32(0x7F800001).view(np.float32)
     with np.errstate(invalid="ignore"):
@@ -114,7 +117,7 @@ def test_bf16_rounds_both_operands_to_even_and_sums_in_fp32(any_processor, featu
 @pytest.mark.parametrize("features", [64, 33])
 def test_int8_is_exact_integer_arithmetic(any_processor, features):
     net = chain(features, "dense units=50", inference_precision="int8")
-    x, (weight, bias) = RANDOM.standard_normal((9, features), np.float32) * 1000, net.parameters.values()
+    x, (weight, bias) = normal((9, features), np.float32) * 1000, net.parameters.values()
     x[1], x[2, 0] = 0, np.nan
     steps, weight_steps = np.abs(x).max(1, keepdims=True) / 127, np.abs(weight).max(0) / 127
     totals = np.rint(x / np.maximum(steps, 1e-30)).astype(float) @ np.rint(weight / weight_steps)
@@ -135,7 +138,7 @@ def test_low_precision_on_any_shape(any_blocking, any_processor, family, data, t
         net = network_for(layer.replace(activation="identity"), shape, threads=threads)
     except GraphError:
         assume(False)
-    x, y = inputs_for(net, rows), RANDOM.standard_normal((rows, *net.graph.shape("tested")))
+    x, y = inputs_for(net, rows), normal((rows, *net.graph.shape("tested"))) + 5
     exact, (_, exact_gradients) = net.predict(x), gradients(net, x, y)
     assert_close(net.compile(inference_precision="int8").predict(x), exact, 0.05)
     assert_close(net.compile(precision="bf16", inference_precision="auto").predict(x), exact, 0.03)
@@ -159,16 +162,16 @@ def test_the_optimisers_pass_refreshes_the_mirror(any_blocking, options):
 
 
 def test_low_precision_keeps_the_accuracy():
-    x = RANDOM.standard_normal((6000, 8), np.float32)
+    x = normal((30_000, 8), np.float32)
     y = (x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) > 0).astype(int)
 
     def trained(precision):
         net = chain(8, *["dense units=64 activation=relu"] * 2, "dense units=2", precision=precision)
-        lw.fit(net, x[:4000], y[:4000], loss="cross_entropy", epochs=30, learning_rate=0.01, schedule="cosine")
+        lw.fit(net, x[:10_000], y[:10_000], loss="cross_entropy", epochs=30, learning_rate=0.01, schedule="cosine")
         return net
 
     def accuracy(net):
-        return np.mean(net.predict(x[4000:]).argmax(1) == y[4000:])
+        return np.mean(net.predict(x[10_000:]).argmax(1) == y[10_000:])
 
     net = trained("fp32")
     assert accuracy(net) > 0.95

@@ -74,9 +74,8 @@ class ResidualBlock(WeightedLayer):
         convolution = Conv2d if len(x.shape) == 4 else Conv1d
 
         def normalised(name: str, x: Tensor, margin: int, stride: int, activation: ActivationName) -> Tensor:
-            layer = convolution(
-                filters=self.filters, kernel=2 * margin + 1, stride=stride, margin=margin, bias=False, initializer="he"
-            )
+            window = {"kernel": 2 * margin + 1, "stride": stride, "margin": margin}
+            layer = convolution(filters=self.filters, bias=False, initializer="he").replace(**window)
             return scope.apply(f"{name}_norm", BatchNorm(activation=activation), scope.apply(name, layer, x))
 
         change = normalised("first", x, self.kernel // 2, self.stride, self.activation)

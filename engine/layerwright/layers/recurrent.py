@@ -84,7 +84,7 @@ class Lstm(_Recurrent):
 
     def first_biases(self) -> Initializer:
         # An open forget gate lets gradients reach early steps from the start.
-        return lambda random, shape: np.repeat(np.float32([0, 1, 0, 0]), self.units)
+        return lambda random, shape: np.repeat([0.0, 1.0, 0.0, 0.0], self.units)
 
 
 @register_layer

@@ -78,7 +78,7 @@ class Feed:
         if array.dtype is self.dtype and array.flags.carray:
             return array
         with np.errstate(over="ignore"):
-            return np.require(array, self.dtype, "CA")
+            return np.require(array, self.dtype, ["C", "A"])
 
     def _shaped(self, array: np.ndarray) -> np.ndarray:
         """A missing axis of one channel is supplied. Steps and pixels may differ in number, if the layers allow it."""

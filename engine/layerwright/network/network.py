@@ -102,7 +102,7 @@ class Network:
 
         While the graph is invalid the weights are held, and they are carried over when it is valid again.
         """
-        old, reset = self._runtime, ()
+        old, reset = self._runtime, tuple[str, ...]()
         if old is not None and not graph.problems:
             store, reset = carried_over(old, graph, former_labels or {}, self.seed)
             self._runtime = Runtime(graph, store, old.compute)
@@ -171,8 +171,8 @@ class Network:
 
     def summary(self, batch_size: int | None = None, settings: TrainingChoices | None = None) -> Summary:
         """Layers, parameters, FLOPs and peak memory, with nothing allocated. Print it for a table."""
-        compact = self._runtime and self._runtime.store.compact and self._runtime.store.compact.scheme
-        return summarise(self._graph, self.compute, compact, _batch_size(batch_size), settings)
+        compact = self._runtime.store.compact if self._runtime else None
+        return summarise(self._graph, self.compute, compact.scheme if compact else None, _batch_size(batch_size), settings)
 
     # Numbers.
 

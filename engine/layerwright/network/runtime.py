@@ -72,7 +72,7 @@ class Runnable(NamedTuple):
 class Runtime:
     def __init__(self, graph: Graph, store: ParameterStore, compute: ComputeSettings) -> None:
         self.graph, self.store, self.compute = graph, store, compute
-        self.numerics = resolve_numerics(graph, compute, store.compact and store.compact.scheme)
+        self.numerics = resolve_numerics(graph, compute, store.compact.scheme if store.compact else None)
         self.placement = self.numerics.placement
         self._encoded = {scheme: Encoded(scheme) for scheme in {Scheme(), self.numerics.training}}
         if store.compact or self.numerics.inference not in self._encoded:

@@ -37,8 +37,8 @@ class Window:
     def result_shape(self, image: Shape, channels: int) -> Shape:
         padded = self.padded(image)
         if any(self.span(axis) > padded[axis] for axis in (0, 1)):
-            shown = slice(1 if padded[0] == self.span(0) == 1 else 0, 2)
-            span, room = format_shape((self.span(0), self.span(1))[shown]), format_shape(padded[shown])
+            first = 1 if padded[0] == self.span(0) == 1 else 0
+            span, room = format_shape((self.span(0), self.span(1))[first:]), format_shape(padded[first:])
             raise GraphError(f"A window of {span} doesn't fit in {room}. Use a smaller one, or padding=same.")
         down, across = ((padded[axis] - self.span(axis)) // self.stride[axis] + 1 for axis in (0, 1))
         return (image[0], down, across, channels)

@@ -72,7 +72,7 @@ class Operation:
     def __call__(self, inputs: Iterable[Tensor], *shapes: Shape, dtypes: Sequence[Dtype] = ()) -> tuple[Tensor, ...]:
         for shape in shapes:
             checked_size(shape)
-        outputs = tuple(map(Tensor, shapes, dtypes or ["float32"] * len(shapes)))
+        outputs = tuple(Tensor(shape, dtypes[i] if dtypes else "float32") for i, shape in enumerate(shapes))
         call = Call(self, tuple(inputs), outputs)
         for output in outputs:
             output.call = call

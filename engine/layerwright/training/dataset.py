@@ -36,11 +36,11 @@ class Dataset:
         with np.errstate(over="ignore"):
             for array in targets:
                 require_finite(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array, f"{name}y")
-        self.targets = [loss.targets(*pair) for loss, *pair in zip(losses, targets, self.output_shapes, strict=True)]
+        self.targets = [loss.targets(targets[i], self.output_shapes[i]) for i, loss in enumerate(losses)]
         self.target_kinds = tuple((array.shape[1:], array.dtype.name) for array in self.targets)
         names = [*map(input_buffer, graph.inputs), *map(output_buffer, range(len(targets)))]
         self.buffers = {
-            name: np.require(array, None, "CA")
+            name: np.require(array, None, ["C", "A"])
             for name, array in zip(names, [*self.inputs, *self.targets], strict=True)
         }
 

@@ -35,7 +35,7 @@ def _prepared(network: Network, x: Any, y: Any, loss: Any) -> tuple[Dataset, lis
     )
     losses = [Loss.registry.resolve(one) for one in each]
     data = Dataset(network.runtime, x, y, losses)
-    return data, [one.fitted(*pair) for one, *pair in zip(losses, data.targets, data.output_shapes, strict=True)]
+    return data, [one.fitted(data.targets[i], data.output_shapes[i]) for i, one in enumerate(losses)]
 
 
 @contextmanager

@@ -37,7 +37,7 @@ class History:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "History":
-        curves = {name: [nan if x is None else float(x) for x in document[name]] for name in _LOSSES}
+        curves: dict[str, Any] = {name: [nan if x is None else float(x) for x in document[name]] for name in _LOSSES}
         return cls(**document | curves)
 
 

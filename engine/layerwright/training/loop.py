@@ -55,7 +55,7 @@ class Loop:
             spec.tensor.role == "state" and name.endswith(".variance") for name, spec in self.store.layout.specs.items()
         )
         self.runs = data.batches(settings.batch_size, even_out=has_statistics)
-        self.batch_rows = np.repeat(*zip(*self.runs, strict=True))
+        self.batch_rows = np.concatenate([np.full(count, rows) for rows, count in self.runs])
         self.batch_starts = np.concatenate([[0], np.cumsum(self.batch_rows)])
         self.losses = np.zeros(len(self.batch_rows), np.float32)
         self.history, self.best_loss = History(), inf

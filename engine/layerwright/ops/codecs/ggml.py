@@ -76,7 +76,7 @@ def _encode_q6_k(blocks: np.ndarray) -> Sequence[np.ndarray]:
     unit = (np.abs(_extreme(wanted, 5)) / 127).astype(np.float16)
     scales = levels(wanted, unit, -127, 127)
     values = (levels(blocks, scales * unit, -32, 31) + 32).astype(np.uint8)
-    high = (values >> 4).reshape(len(blocks), 2, 4, 32) << np.uint8([0, 2, 4, 6])[:, None]
+    high = (values >> 4).reshape(len(blocks), 2, 4, 32) << np.arange(0, 8, 2, dtype=np.uint8)[:, None]
     return values[:, :, 0] & 15 | (values[:, :, 1] & 15) << 4, high.sum(2), scales.astype(np.int8), unit
 
 

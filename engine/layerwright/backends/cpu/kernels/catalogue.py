@@ -22,7 +22,7 @@ class Kernel(Protocol):
 
 
 def _module(name: str) -> "Generator":
-    return import_module(f"layerwright.backends.cpu.kernels.{name}")  # type: ignore[return-value]
+    return import_module(f"layerwright.backends.cpu.kernels.{name}")
 
 
 class Generator(Protocol):

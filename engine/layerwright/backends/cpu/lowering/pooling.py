@@ -4,6 +4,7 @@ from layerwright.backends.cpu.lowering.maps import View, copy, evaluate, fill, f
 from layerwright.backends.cpu.lowering.patches import Patches, upright
 from layerwright.backends.cpu.lowering.sink import Rows, Sink
 from layerwright.backends.cpu.program import Part, Program, split
+from layerwright.core.shapes import Shape
 from layerwright.ops.derivatives import derivatives
 from layerwright.ops.formula import argument, constant
 from layerwright.ops.spatial import Pool, PoolGradient
@@ -38,7 +39,7 @@ def lower_pool_gradient(program: Program, call: Call) -> None:
     window, (image, pooled) = upright(pool.window, images.shape, upstream.shape)
     shares = derivatives([pool.formula], [argument(count)], [argument(tap) for tap in range(count)])
     formulas = [constant(0) if share is None else share for share in shares]
-    padded = (*window.padded(image), image[3])
+    padded: Shape = (*window.padded(image), image[3])
     is_padded = padded != image[1:]
     tiles = window.stride == window.size and all(pooled[1 + i] * window.size[i] == image[1 + i] for i in (0, 1))
     if tiles and not is_padded:

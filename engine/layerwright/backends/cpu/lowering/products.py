@@ -38,7 +38,7 @@ class Stretch(NamedTuple):
     """Consecutive positions along one of the left-hand side's axes."""
 
     first: Index
-    count: int
+    extent: int
     address: Index
     """This axis's contribution to the left-hand side's address."""
     offsets: Index
@@ -186,11 +186,11 @@ class Product:
                         multiply_tables(
                             program,
                             Left(lines.address + terms.address, lines.offsets, terms.offsets),
-                            in_scratch(program, side.at(terms.first, 0), terms.count, span.extent, lines.count),
+                            in_scratch(program, side.at(terms.first, 0), terms.extent, span.extent, lines.extent),
                             Matrix(block.address, block.stride),
-                            lines.count,
+                            lines.extent,
                             span.extent,
-                            terms.count,
+                            terms.extent,
                             accumulate=terms.first - along.start,
                             dot=self.dot,
                         )

@@ -55,7 +55,8 @@ class Sink:
     def __init__(self, program: Program, call: Call) -> None:
         self.program, self.call = program, call
         fused = call.operation if isinstance(call.operation, Fused) else None
-        self.core, self.epilogue = (fused.core, fused.epilogue) if fused else (call, None)
+        self.core = fused.core if fused else call
+        self.epilogue = fused.epilogue if fused else None
         self.result = self.core.outputs[0]
         self.width = self.result.shape[-1]
         self.partials: dict[Tensor, PartialResults] = {}
