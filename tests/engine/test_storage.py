@@ -138,7 +138,7 @@ def test_the_low_precision_copy_says_when_it_is_stale():
 def test_moves_say_why_they_cannot_be_made():
     moves = {move.target: move for move in fresh().compact("int8").storage.moves}
     assert [target for target, move in moves.items() if move.possible] == ["host"]
-    assert "no CUDA" in moves["device_compact"].explanation
+    assert "needs a GPU" in moves["device_compact"].explanation
     assert "has none" in moves["host_with_mirror"].explanation
 
 

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+from layerwright.backends.base import Backend
 from layerwright.backends.cpu import native
+from layerwright.backends.cpu.backend import CpuBackend
 from layerwright.backends.cpu.kernels.catalogue import Kernel, ProductKernel, TransposeKernel
 from layerwright.backends.cpu.lowering.movement import GATHER
 from layerwright.backends.cpu.processor import host
 from layerwright.backends.cpu.team import REPLAY
-from layerwright.core.devices import NO_CUDA, default_threads
+from layerwright.core import gpus
+from layerwright.core.devices import Placement, default_threads
+from layerwright.core.shapes import format_bytes
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,27 @@ class DeviceInfo:
 
 
 def describe_devices() -> list[DeviceInfo]:
-    processor = host()
-    cpu = f"{processor.name}, {default_threads()} cores, {processor.instructions}"
-    fast = [name for name in ("bf16", "int8") if processor.packing(name) > 1]
-    cpu += f", with instructions for {' and '.join(fast)}" if fast else ", with no instructions for bf16 or int8"
-    return [DeviceInfo("cpu", True, cpu, ("fp32", "bf16", "int8")), DeviceInfo("cuda", False, NO_CUDA)]
+    processor, (found, problem) = host(), gpus.find_gpus()
+    fast = " and ".join(name for name in ("bf16", "int8") if processor.packing(name) > 1)
+    cpu = f"{processor.name}, {default_threads()} cores, {processor.instructions}, with instructions for {fast or 'fp32 only'}"
+    devices = [DeviceInfo("cpu", True, cpu, ("fp32", "bf16", "int8"))]
+    for index, gpu in enumerate(found):
+        facts = f"{gpu.name}, {format_bytes(gpu.memory_bytes)}, compute capability {'.'.join(map(str, gpu.capability))}"
+        why = f"only the first GPU is used. To use this one, set CUDA_VISIBLE_DEVICES={index}" if index else problem
+        devices.append(
+            DeviceInfo(
+                f"cuda:{index}" if index else "cuda", not why, f"{facts}; {why}" if why else facts, gpu.precisions
+            )
+        )
+    return devices if found else [*devices, DeviceInfo("cuda", False, problem)]
+
+
+def backend_for(placement: Placement) -> Backend:
+    if placement.device == "cpu":
+        return CpuBackend(placement.threads)
+    from layerwright.backends.cuda.backend import CudaBackend
+
+    return CudaBackend(placement.precision == "tf32", placement.inference_precision == "tf32")
 
 
 def warm_up() -> None:

@@ -35,6 +35,10 @@ class Fused(Operation):
         return self.core.flops
 
 
+def core_of(call: Call) -> Call:
+    return call.operation.core if isinstance(call.operation, Fused) else call
+
+
 @dataclass(eq=False)
 class _Unit:
     """What becomes one call: a core, a map, or both."""

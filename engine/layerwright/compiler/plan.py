@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from layerwright.compiler.arena import Lifetime, place
 from layerwright.compiler.fusion import fuse
 from layerwright.compiler.recompute import with_recomputation
 from layerwright.compiler.views import Views, view_offset
+from layerwright.core.memory import aligned_zeros
 from layerwright.core.shapes import ALIGNMENT, round_up
 from layerwright.ops.elementwise import Map, Result
 from layerwright.ops.formula import argument, to_bfloat16
@@ -32,10 +36,23 @@ class Plan:
     constant_bytes: int
     trains: bool
     """Whether it writes parameters or gradients."""
+    predicts: bool
 
     @property
     def flops(self) -> int:
         return sum(call.flops for call in self.calls)
+
+    @cached_property
+    def step_bytes(self) -> dict[str, int]:
+        """Of the buffers that move on with each step."""
+        return {place.buffer: place.step_bytes for place in self.places.values() if place.step_bytes}
+
+    def constant_memory(self) -> np.ndarray:
+        memory = aligned_zeros(self.constant_bytes)
+        for tensor, offset in self.constants.items():
+            assert tensor.data is not None
+            memory[offset : offset + tensor.nbytes].view(tensor.dtype)[:] = tensor.data.ravel()
+        return memory
 
 
 def _stored(value: Tensor, destination: Tensor, taken: Collection[Tensor]) -> Tensor:
@@ -92,5 +109,6 @@ def make_plan(
     for view, (owner, offset) in views.places.items():
         if owner in places:
             places[view] = places[owner]._replace(offset=places[owner].offset + offset)
+    predicts = not any(tensor.role in ("dataset", "slot") for tensor in used_at)
     trains = any(destination.role in ("parameter", "slot") for destination in writes.values())
-    return Plan(tuple(fused), places, arena_bytes, constants, constant_bytes, trains)
+    return Plan(tuple(fused), places, arena_bytes, constants, constant_bytes, trains, predicts)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from layerwright.core import gpus
 from layerwright.core.errors import DeviceError
 from layerwright.core.properties import Record, prop
 
@@ -28,14 +29,15 @@ InferencePrecision = Literal["auto", "tf32", WeightFormat]
 INFERENCE_ONLY = frozenset(get_args(WeightFormat)) - frozenset(get_args(Precision))
 
 MAX_THREADS = 256
-NO_CUDA = "this version of Layerwright has no CUDA back end"
 
 
 class ComputeSettings(Record):
     """Where and how a network computes."""
 
     device: Device = prop("auto", "Where to compute. Auto takes CUDA when it works, else the CPU.")
-    precision: Precision = prop("auto", "The number format of products in training. Auto is FP32 on the CPU.")
+    precision: Precision = prop(
+        "auto", "The number format of products in training. Auto is FP32, or BF16 on a recent GPU."
+    )
     inference_precision: InferencePrecision = prop(
         "auto", "The format of weights in prediction. Auto follows training."
     )
@@ -66,25 +68,31 @@ def default_threads() -> int:
 
 def resolve(settings: ComputeSettings) -> Placement:
     """Meets the request or raises a DeviceError; an explicit choice is never substituted."""
-    if settings.device == "cuda":
-        raise DeviceError(f"CUDA was chosen, but {NO_CUDA}. Choose the device auto or cpu.")
-    if "tf32" in (settings.precision, settings.inference_precision):
+    found, problem = ((), "the device is the CPU") if settings.device == "cpu" else gpus.find_gpus()
+    gpu, chosen = None if problem else found[0], {settings.precision, settings.inference_precision}
+    if settings.device == "cuda" and gpu is None:
+        raise DeviceError(f"CUDA was chosen, but {problem}. Or choose the device auto or cpu.")
+    if "tf32" in chosen and gpu is None:
+        raise DeviceError(f"TF32 exists only on CUDA GPUs, and {problem}. Choose the precision auto or fp32.")
+    if gpu and (lacking := chosen & {"tf32", "bf16"} - {*gpu.precisions}):
         raise DeviceError(
-            "TF32 exists only on CUDA GPUs, and the device is the CPU. Choose the precision auto or fp32."
+            f"{min(lacking).upper()} needs compute capability 8.0, which {gpu.name} lacks. Choose auto or fp32."
         )
-    precision = "fp32" if settings.precision == "auto" else settings.precision
-    inference = precision if settings.inference_precision == "auto" else settings.inference_precision
+    automatic = "bf16" if gpu and "bf16" in gpu.precisions else "fp32"
+    precision = automatic if settings.precision == "auto" else settings.precision
 
-    def reason(choice: str, automatic: str) -> str:
-        return automatic if choice == "auto" else f"{choice.upper()} was chosen."
+    def reason(choice: str, otherwise: str) -> str:
+        return otherwise if choice == "auto" else f"{choice.upper()} was chosen."
 
     return Placement(
-        device="cpu",
+        device="cuda" if gpu else "cpu",
         precision=precision,
         threads=settings.threads or min(default_threads(), MAX_THREADS),
-        device_reason=reason(settings.device, f"Auto takes the CPU: {NO_CUDA}."),
-        precision_reason=reason(settings.precision, "Auto is FP32 on the CPU."),
-        inference_precision=inference,
+        device_reason=reason(settings.device, f"Auto takes {gpu.name}." if gpu else f"Auto takes the CPU: {problem}."),
+        precision_reason=reason(
+            settings.precision, f"Auto is {automatic.upper()} on {gpu.name if gpu else 'the CPU'}."
+        ),
+        inference_precision=precision if settings.inference_precision == "auto" else settings.inference_precision,
         inference_precision_reason=reason(
             settings.inference_precision, f"Auto follows training, in {precision.upper()}."
         ),

@@ -1,5 +1,6 @@
 """Checks users' arrays against a graph, and puts them in the form that plans read."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,9 +29,18 @@ def by_label(data: Any, labels: Sequence[str], what: str) -> list[Any]:
     return list(data)
 
 
+def array_module(array: Any) -> Any:
+    """NumPy, or for an array on the GPU, CuPy."""
+    return sys.modules["cupy"] if hasattr(array, "__cuda_array_interface__") and "cupy" in sys.modules else np
+
+
+def to_host(array: Any) -> Any:
+    return array if array_module(array) is np else array_module(array).asnumpy(array)
+
+
 def numbers(data: Any, name: str) -> np.ndarray:
     try:
-        array = np.asarray(data)
+        array = array_module(data).asarray(data)
         if array.dtype.kind in "OV":
             array = array.astype(np.float64)
     except (ValueError, TypeError) as error:
@@ -68,17 +78,14 @@ class Feed:
         self._channel_axis = 0 if isinstance(layer, Input) and layer.layout == "nchw" else -1
 
     def prepare(self, data: Any) -> np.ndarray:
-        array = (
-            data if type(data) is np.ndarray and data.dtype is self.dtype and data.ndim else numbers(data, self.label)
-        )
+        array = numbers(data, self.label)
         if array.shape[1:] != self.shape:
             array = self._shaped(array)
         if self.id_limit and array.size:
-            self._check_ids(array)
-        if array.dtype is self.dtype and array.flags.carray:
-            return array
+            self.check_ids(array)
         with np.errstate(over="ignore"):
-            return np.require(array, self.dtype, ["C", "A"])
+            array = array_module(array).ascontiguousarray(array, self.dtype)
+        return array if getattr(array.flags, "aligned", True) else array.copy()
 
     def _shaped(self, array: np.ndarray) -> np.ndarray:
         """A missing axis of one channel is supplied. Steps and pixels may differ in number, if the layers allow it."""
@@ -97,10 +104,12 @@ class Feed:
             )
         return array
 
-    def _check_ids(self, array: np.ndarray) -> None:
-        whole = array.dtype.kind != "f" or np.array_equal(array, np.floor(array))
+    def check_ids(self, array: np.ndarray) -> None:
+        whole = array.dtype.kind != "f" or (array == array_module(array).floor(array)).all()
         if not whole or array.min() < 0 or array.max() >= self.id_limit:
-            place = tuple(np.argwhere((array < 0) | (array >= self.id_limit) | (array != np.floor(array)))[0])
+            ids = to_host(array)
+            place = tuple(np.argwhere((ids < 0) | (ids >= self.id_limit) | (ids != np.floor(ids)))[0])
             raise DataError(
-                f"Row {place[0]} of {self.label} has the id {array[place]}; ids are whole numbers from 0 to {self.id_limit - 1}."
+                f"Row {place[0]} of {self.label} has the id {ids[place]}; "
+                f"ids are whole numbers from 0 to {self.id_limit - 1}."
             )

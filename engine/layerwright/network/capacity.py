@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from layerwright.core import memory
 from layerwright.core.errors import DeviceError, GraphError
 from layerwright.core.shapes import format_bytes
 from layerwright.network.runtime import Runtime
@@ -26,7 +25,7 @@ def require_room(runtime: Runtime, bytes_for: Callable[[int], int], batch: int, 
     if needed <= ALWAYS_FITS:
         return
     storage = runtime.storage
-    room = memory.available_bytes() + sum(storage.buffers[name] for name in _REUSED)
+    room = runtime.backend.available_bytes() + sum(storage.buffers[name] for name in _REUSED)
     if needed <= room:
         return
     fitting = batch // 2

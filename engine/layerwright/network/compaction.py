@@ -46,7 +46,7 @@ def compacted(runtime: Runtime, precision: str, calibration: Any) -> ParameterSt
     if calibration is not None and not calibrated:
         raise DeviceError(f"Calibration measures the inputs of int8 products, and in {precision} there are none.")
     compact = Encoded(scheme)
-    compact.encode(master.writable, 0)
+    compact.encode(master.writable)
     for name, measured in zip(
         calibrated, _input_peaks(runtime, calibrated, calibration) if calibrated else (), strict=True
     ):

@@ -17,8 +17,6 @@ def peak(weights: np.ndarray) -> float:
 class Encoded:
     def __init__(self, scheme: Scheme) -> None:
         self.scheme, self.memory = scheme, aligned_zeros(scheme.nbytes)
-        self.version = -1
-        """Of the parameters that it was made from."""
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         memory = self.memory[self.scheme.offsets[name] :]
@@ -27,11 +25,10 @@ class Encoded:
             for array, stored in self.scheme.by_name[name].arrays.items()
         }
 
-    def encode(self, weights_of: Callable[[str], np.ndarray], version: int) -> None:
+    def encode(self, weights_of: Callable[[str], np.ndarray]) -> None:
         for name, encoding in self.scheme.encodings:
             weights, arrays, codec = weights_of(name), self.arrays(name), encoding.codec
             if codec.largest < inf and peak(weights) > codec.largest:
                 raise DeviceError(f"{name} has weights above {codec.largest:g}, which {codec.name} can't hold.")
             for array, values in encoding.encode(weights).items():
                 arrays[array][...] = values
-        self.version = version

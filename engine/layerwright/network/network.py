@@ -150,6 +150,7 @@ class Network:
         elif compute != old.compute:
             self.adopt(old.store, compute)
         self.seed = seed
+        self.placement  # noqa: B018  (a GPU is checked now, and not at first use)
         return self
 
     def adopt(self, store: ParameterStore, compute: ComputeSettings) -> Self:
@@ -162,6 +163,10 @@ class Network:
         if self._runtime is None or self._runtime.graph is not self._graph:
             self.compile()
         assert self._runtime is not None
+        if not self._runtime.is_verified:
+            from layerwright.network.verification import verified
+
+            self._runtime = verified(self._runtime)
         return self._runtime
 
     @property
@@ -172,7 +177,9 @@ class Network:
     def summary(self, batch_size: int | None = None, settings: TrainingChoices | None = None) -> Summary:
         """Layers, parameters, FLOPs and peak memory, with nothing allocated. Print it for a table."""
         compact = self._runtime.store.compact if self._runtime else None
-        return summarise(self._graph, self.compute, compact.scheme if compact else None, _batch_size(batch_size), settings)
+        return summarise(
+            self._graph, self.compute, compact.scheme if compact else None, _batch_size(batch_size), settings
+        )
 
     # Numbers.
 

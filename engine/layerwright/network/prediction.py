@@ -7,15 +7,16 @@ import numpy as np
 
 from layerwright.compiler.requests import FedShapes, Prediction, input_buffer, output_buffer, trace_for
 from layerwright.core.errors import DataError
-from layerwright.core.shapes import round_up
-from layerwright.network.arrays import Feed, by_label, require_same_length
+from layerwright.core.shapes import Shape, round_up
+from layerwright.network.arrays import Feed, array_module, by_label, require_same_length
 from layerwright.network.capacity import require_room
-from layerwright.network.runtime import Runtime
+from layerwright.network.runtime import Runnable, Runtime
 from layerwright.ops.tensor import calls_behind
 
 _CACHE_BYTES_PER_THREAD = 2**19
 _MOST_ROWS = 256
-_MOST_SHAPES = 64
+_MOST_SHAPES, _MOST_ROUTES = 64, 16
+_GPU_BYTES, _MOST_GPU_ROWS = 2**28, 8192
 
 
 def bucket(rows: int) -> int:
@@ -37,7 +38,8 @@ class _Shaped:
         # Few enough rows that activations stay in cache, and enough to repay reading the weights.
         room = max(_CACHE_BYTES_PER_THREAD * runtime.placement.threads, 2 * sum(runtime.store.layout.nbytes.values()))
         largest = max(tensor.nbytes for tensor in tensors if tensor.role in ("temporary", "input"))
-        self.rows = min(_MOST_ROWS, 1 << max(room // largest, 1).bit_length() - 1)
+        room, most = (room, _MOST_ROWS) if runtime.placement.device == "cpu" else (_GPU_BYTES, _MOST_GPU_ROWS)
+        self.rows = min(most, 1 << max(room // largest, 1).bit_length() - 1)
 
 
 class Predictor:
@@ -48,6 +50,7 @@ class Predictor:
         self.feeds = [Feed(runtime.graph, label) for label in inputs]
         self.buffer_names = [*map(input_buffer, inputs), *map(output_buffer, range(len(outputs)))]
         self._shaped: dict[tuple[Any, ...], _Shaped] = {}
+        self._routes: dict[tuple[Any, ...], tuple[Runnable, int, Shape, np.dtype]] = {}
 
     def shaped(self, shapes: tuple[Any, ...]) -> _Shaped:
         found = self._shaped.get(shapes)
@@ -59,54 +62,73 @@ class Predictor:
             )
         return found
 
-    def request(self, shaped: _Shaped, rows: int) -> Prediction:
-        return Prediction(rows, shaped.fed, self.outputs, self.logits)
-
     def __call__(self, data: Any, out: Any, batch_size: int | None) -> Any:
+        if (
+            type(data) is np.ndarray
+            and out is None
+            and (route := self._routes.get((data.shape, data.dtype, batch_size)))
+        ):
+            flags = data.flags
+            if flags.c_contiguous and flags.aligned:
+                return self._again(data, *route)
         arrays = [
             feed.prepare(each) for feed, each in zip(self.feeds, by_label(data, self.inputs, "inputs"), strict=True)
         ]
         require_same_length(arrays)
-        shaped, count = self.shaped(tuple([array.shape[1:] for array in arrays])), len(arrays[0])
+        module = array_module(arrays[0])
+        if self.runtime.placement.device == "cpu" and any(array_module(array) is not np for array in arrays):
+            raise DataError("The data is on the GPU and the network on the CPU. Compile it for cuda, or pass x.get().")
+        shaped, count = self.shaped(tuple(array.shape[1:] for array in arrays)), len(arrays[0])
         if out is None:
-            results = [np.empty((count, *shape), dtype) for shape, dtype in shaped.results]
+            results = [module.empty((count, *shape), dtype) for shape, dtype in shaped.results]
         else:
             results = self._checked(by_label(out, self.outputs, "outputs"), shaped, arrays)
         rows = batch_size or shaped.rows
+        rows = count if 0 < count == min(bucket(count), rows) else rows
         steps, rest = divmod(count, rows)
         if steps:
-            self._run(shaped, rows, [*arrays, *results], steps)
+            plan = self._run(shaped, rows, [*arrays, *results], steps)
+            if not rest and arrays[0] is data and module is np and len(results) == 1:
+                if len(self._routes) >= _MOST_ROUTES:
+                    self._routes.clear()
+                self._routes[data.shape, data.dtype, batch_size] = (plan, steps, results[0].shape, results[0].dtype)
         if rest:
-            tails = [array[-rest:] for array in (*arrays, *results)]
-            padded = min(bucket(rest), rows)
-            staged = tails if padded == rest else [np.resize(tail, (padded, *tail.shape[1:])) for tail in tails]
+            tails, padded = [array[-rest:] for array in (*arrays, *results)], min(bucket(rest), rows)
+            staged = [array_module(tail).resize(tail, (padded, *tail.shape[1:])) for tail in tails]
             self._run(shaped, padded, staged, 1)
             for tail, result in zip(tails[len(arrays) :], staged[len(arrays) :], strict=True):
                 tail[...] = result[:rest]
         return results[0] if len(results) == 1 else dict(zip(self.outputs, results, strict=True))
 
-    def _run(self, shaped: _Shaped, rows: int, arrays: Sequence[np.ndarray], steps: int) -> None:
-        plan = self.runtime.plan(self.request(shaped, rows))
-        if plan.lowered.executable is None:
-            require_room(
-                self.runtime,
-                lambda batch: self.runtime.plan(self.request(shaped, batch)).lowered.nbytes,
-                rows,
-                "Prediction",
-            )
+    def _again(self, data: np.ndarray, plan: Runnable, steps: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        """For an array like one before, since checking and planning cost more than a small network does."""
+        if self.feeds[0].id_limit:
+            self.feeds[0].check_ids(data)
+        result, (given, taken) = np.empty(shape, dtype), self.buffer_names
+        self.runtime.run(plan, {given: data, taken: result}, steps)
+        return result
+
+    def _run(self, shaped: _Shaped, rows: int, arrays: Sequence[np.ndarray], steps: int) -> Runnable:
+        def plan_for(batch: int) -> Runnable:
+            return self.runtime.plan(Prediction(batch, shaped.fed, self.outputs, self.logits))
+
+        plan = plan_for(rows)
+        if not plan.lowered.is_loaded:
+            require_room(self.runtime, lambda batch: plan_for(batch).lowered.nbytes, rows, "Prediction")
         self.runtime.run(plan, dict(zip(self.buffer_names, arrays, strict=True)), steps)
+        return plan
 
     @staticmethod
     def _checked(results: list[Any], shaped: _Shaped, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        module = array_module(arrays[0])
         for index, (result, (shape, dtype)) in enumerate(zip(results, shaped.results, strict=True)):
             wanted = (len(arrays[0]), *shape)
-            if not (
-                isinstance(result, np.ndarray)
-                and result.shape == wanted
-                and result.dtype == dtype
-                and result.flags.carray
-            ):
-                raise DataError(f"out must be a writable, contiguous {dtype} array of shape {wanted}.")
-            if any(np.may_share_memory(result, other) for other in (*arrays, *results[:index])):
+            suits = isinstance(result, module.ndarray) and (result.shape, result.dtype) == (wanted, dtype)
+            if not (suits and getattr(result.flags, "carray", result.flags.c_contiguous)):
+                raise DataError(
+                    f"out must be a writable, contiguous {dtype} array of shape {wanted}, on the inputs' device."
+                )
+            others = (other for other in (*arrays, *results[:index]) if array_module(other) is module)
+            if any(module.may_share_memory(result, other) for other in others):
                 raise DataError("out must not share memory with the inputs or another output.")
         return results

@@ -2,16 +2,17 @@
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from layerwright.backends.cpu.backend import CpuBackend, CpuPlan
+from layerwright.backends import backend_for
+from layerwright.backends.base import Backend, Buffer, Lowered, Report
 from layerwright.compiler.layout import GRADIENTS, MASTER, OPTIMIZER, STATES
 from layerwright.compiler.precision import LOW, Scheme, check_engines, choose_scheme
-from layerwright.compiler.requests import Decoding, InputPeaks, Prediction, Request, output_buffer
+from layerwright.compiler.requests import Decoding, InputPeaks, Prediction, Request, Step, output_buffer
 from layerwright.core.devices import ComputeSettings, Placement, resolve
 from layerwright.core.errors import DeviceError
 from layerwright.graph import Graph
@@ -33,7 +34,7 @@ class TrainingState:
     optimizer: object = None
     version: int = -1
     """Of the parameters that the slots belong to."""
-    buffers: dict[str, np.ndarray] = field(default_factory=dict)
+    buffers: dict[str, Buffer] = field(default_factory=dict)
 
 
 class Numerics(NamedTuple):
@@ -61,12 +62,30 @@ def resolve_numerics(graph: Graph, compute: ComputeSettings, compact: Scheme | N
     )
 
 
-class Runnable(NamedTuple):
-    """A lowered plan, with the lasting buffers that it reads."""
+class _Resident:
+    """The back end's counterparts of some host buffers, and the version that they hold."""
 
-    lowered: CpuPlan
+    def __init__(self, backend: Backend, host: Mapping[str, np.ndarray]) -> None:
+        self.backend, self.version = backend, -1
+        self.buffers = {name: backend.counterpart(buffer) for name, buffer in host.items()}
+
+    def upload(self, host: Mapping[str, np.ndarray], version: int) -> None:
+        for name, buffer in host.items():
+            self.backend.copy(buffer, self.buffers[name])
+        self.version = version
+
+    def download(self, host: Mapping[str, np.ndarray]) -> None:
+        for name, buffer in host.items():
+            self.backend.copy(self.buffers[name], buffer)
+
+
+@dataclass
+class Runnable:
+    """A lowered plan, with the low-precision copy that it reads."""
+
+    lowered: Lowered
     encoded: Encoded
-    lasting: Mapping[str, np.ndarray]
+    lasting: Mapping[str, Buffer] | None = None
 
 
 class Runtime:
@@ -74,14 +93,16 @@ class Runtime:
         self.graph, self.store, self.compute = graph, store, compute
         self.numerics = resolve_numerics(graph, compute, store.compact.scheme if store.compact else None)
         self.placement = self.numerics.placement
+        self.is_verified = self.placement.device == "cpu"
         self._encoded = {scheme: Encoded(scheme) for scheme in {Scheme(), self.numerics.training}}
         if store.compact or self.numerics.inference not in self._encoded:
             self._encoded[self.numerics.inference] = store.compact or Encoded(self.numerics.inference)
-        self.backend = CpuBackend(self.placement.threads)
+        self.backend = backend_for(self.placement)
+        self._resident: dict[object, _Resident] = {}
         self.training = TrainingState()
         self.lock = threading.RLock()
         """Plans share one workspace, so they run one at a time."""
-        self.report: Callable[[str], None] | None = None
+        self.report: Report = None
         """Hears of kernels that have to be compiled."""
         self._plans: OrderedDict[Request, Runnable] = OrderedDict()
 
@@ -89,37 +110,54 @@ class Runtime:
         with self.lock:
             plan = self._plans.get(request)
             if plan is None:
-                predicts = isinstance(request, Prediction | Decoding)
                 scheme = (
-                    self.numerics.inference
-                    if predicts
-                    else Scheme()
-                    if isinstance(request, InputPeaks)
-                    else self.numerics.training
+                    self.numerics.inference if isinstance(request, Prediction | Decoding) else self.numerics.training
                 )
-                lowered, encoded = (
-                    self.backend.lower(request.plan(self.graph, self.store.layout, scheme)),
-                    self._encoded[scheme],
-                )
-                plan = self._plans[request] = Runnable(lowered, encoded, self.store.buffers | {LOW: encoded.memory})
+                scheme = Scheme() if isinstance(request, InputPeaks) else scheme
+                lowered = self.backend.lower(request.plan(self.graph, self.store.layout, scheme))
+                plan = self._plans[request] = Runnable(lowered, self._encoded[scheme])
                 if len(self._plans) > _MOST_PLANS:
                     self._plans.popitem(last=False)
             else:
                 self._plans.move_to_end(request)
             return plan
 
-    def run(self, plan: Runnable, buffers: Mapping[str, np.ndarray], steps: int = 1) -> None:
-        store, (lowered, encoded, lasting) = self.store, plan
+    def run(self, plan: Runnable, buffers: Mapping[str, Any], steps: int = 1) -> None:
+        store, encoded = self.store, plan.encoded
         with self.lock:
-            if encoded.version != store.version and encoded is not store.compact:
-                encoded.encode(store.writable, store.version)
-            executable = self.backend.ready(lowered, lasting, store.version, self.report)
-            executable.bind(buffers)
-            if lowered.plan.trains and steps:
-                executable.bind(self.training.buffers)
+            if plan.lasting is None:
+                for owner, host in ((store, store.buffers), (encoded, {LOW: encoded.memory})):
+                    if owner not in self._resident:
+                        self._resident[owner] = _Resident(self.backend, host)
+                plan.lasting = self._resident[store].buffers | self._resident[encoded].buffers
+            fp32, low = self._resident[store], self._resident[encoded]
+            if fp32.version != store.version:
+                fp32.upload(store.buffers, store.version)
+            if low.version != store.version:
+                if encoded is not store.compact:
+                    encoded.encode(store.writable)
+                low.upload({LOW: encoded.memory}, store.version)
+            if plan.lowered.plan.trains and steps:
                 # The optimiser's pass refreshes the mirror that training reads; any other copy is now stale.
-                encoded.version = store.version = store.version + 1
-            executable.run(steps)
+                fp32.version = low.version = store.version = store.version + 1
+                buffers, store.fetch = {**self.training.buffers, **buffers}, fp32.download
+            self.backend.run(plan.lowered, plan.lasting, store.version, buffers, steps, self.report)
+
+    def gradient_sums(self, step: Step, buffers: Mapping[str, Any]) -> np.ndarray:
+        """The bytes of one step's gradients, summed over its rows. Running statistics are left as they were."""
+        store, plan = self.store, self.plan(step)
+        with self.lock:
+            sums, host = self.backend.zeros(store.layout.trained_bytes), np.empty(store.layout.trained_bytes, np.uint8)
+            states, version = store.buffers[STATES].copy(), store.version
+            try:
+                self.run(plan, {**buffers, GRADIENTS: sums})
+            finally:
+                # Nothing has changed for whoever reads the host's buffers, but the back end's states have.
+                store.fetch, store.version = None, version
+                store.buffers[STATES][:] = states
+                self._resident[store].version, self._resident[plan.encoded].version = -1, -1
+            self.backend.copy(sums, host)
+        return host
 
     def decoded(self, name: str) -> np.ndarray:
         """An encoded tensor as FP32, exactly as prediction reads it."""
@@ -142,18 +180,23 @@ class Runtime:
         for name, encoding in (pair for each in copies for pair in each.scheme.encodings):
             layers[store.layout.specs[name].label] += encoding.nbytes
             low["mirror" if encoding.codec.name in ("bf16", "fp16") else "quantised"] += encoding.nbytes
-        fp32 = store.buffers[MASTER].nbytes
+        fp32 = store.layout.nbytes[MASTER]
         buffers = {
             "master": 0 if store.compact else fp32,
             "mirror": low["mirror"],
             "quantised": low["quantised"],
             "remainder": fp32 if store.compact else 0,
-            "states": store.buffers[STATES].nbytes,
+            "states": store.layout.nbytes[STATES],
             **{name: getattr(self.training.buffers.get(name), "nbytes", 0) for name in (GRADIENTS, OPTIMIZER)},
             **self.backend.buffer_bytes,
         }
-        state: StorageState = "host_compact" if store.compact else "host_with_mirror" if copies else "host"
-        ready = all(each is store.compact or each.version == store.version for each in copies) if copies else None
+        states: Sequence[StorageState] = get_args(StorageState)
+        state = states[3 * (self.placement.device == "cuda") + (2 if store.compact else bool(copies))]
+        made = (
+            each is store.compact or getattr(self._resident.get(each), "version", -1) == store.version
+            for each in copies
+        )
+        ready = all(made) if copies else None
         notes = tuple(dict.fromkeys(note for each in copies for note in each.scheme.notes))
         labels = (node.label for node in self.graph if node.label in layers)
         return Storage(

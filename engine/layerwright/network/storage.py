@@ -3,11 +3,23 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
-from layerwright.core.devices import NO_CUDA
+from layerwright.core import gpus
 
 StorageState = Literal[
     "host", "host_with_mirror", "host_compact", "device_master", "device_master_with_mirror", "device_compact"
 ]
+
+
+_CHANGES = {
+    "master": "Compute in FP32, which drops the mirror.",
+    "mirror": "Compute in a lower precision.",
+    "compact": "Make a new model with only low-precision weights, for prediction. This one keeps its master.",
+}
+_EXPANDING = "Make a new, trainable model from the rounded weights. The lost digits don't come back."
+
+
+def _kind(state: str) -> str:
+    return "master" if state == "host" else state.rpartition("_")[2]
 
 
 class Move(NamedTuple):
@@ -56,18 +68,15 @@ class Storage:
         return [Move(target, *self._move(target)) for target in get_args(StorageState) if target != self.state]
 
     def _move(self, target: str) -> tuple[bool, str]:
-        if target.startswith("device"):
-            return False, f"It needs a GPU, and {NO_CUDA}."
-        if target == "host_compact":
-            return True, "Make a new model with only low-precision weights, for prediction. This one keeps its master."
-        if self.trains:
-            return (
-                True,
-                "Compute in FP32, which drops the mirror." if target == "host" else "Compute in a lower precision.",
-            )
-        if target == "host":
-            return True, "Make a new, trainable model from the rounded weights. The lost digits don't come back."
-        return False, "A mirror is made from a master, and a compact model has none. Expand it first."
+        to_gpu, kind, own_kind = target.startswith("device"), _kind(target), _kind(self.state)
+        if to_gpu and (problem := gpus.find_gpus()[1]):
+            return False, f"It needs a GPU, and {problem}."
+        if own_kind == "compact" and kind == "mirror":
+            return False, "A mirror is made from a master, and a compact model has none. Expand it first."
+        steps = [] if to_gpu == self.state.startswith("device") else [f"Move to the {'GPU' if to_gpu else 'CPU'}."]
+        if kind != own_kind:
+            steps.append(_EXPANDING if own_kind == "compact" else _CHANGES[kind])
+        return True, " ".join(steps)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -26,7 +26,16 @@ class ParameterStore:
                 f"and {format_bytes(available)} of memory is free. Make the largest layers smaller."
             )
         self.layout, self.version, self.compact = layout, version, compact
-        self.buffers = {name: aligned_zeros(nbytes) for name, nbytes in layout.nbytes.items()}
+        self._buffers = {name: aligned_zeros(nbytes) for name, nbytes in layout.nbytes.items()}
+        self.fetch: Callable[[Mapping[str, np.ndarray]], None] | None = None
+        """Set while a GPU has newer values, which it copies into the buffers."""
+
+    @property
+    def buffers(self) -> dict[str, np.ndarray]:
+        if self.fetch is not None:
+            self.fetch(self._buffers)
+            self.fetch = None
+        return self._buffers
 
     def writable(self, name: str) -> np.ndarray:
         """For the engine, which raises the version when it has written."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from layerwright.backends.cpu.backend import CpuBackend
+from layerwright.backends import backend_for
 from layerwright.compiler.layout import Layout
 from layerwright.compiler.precision import Scheme
 from layerwright.compiler.requests import NothingToTrain, Prediction, Step, Update
@@ -101,7 +101,7 @@ def summarise(
     batch, numerics = batch_size or (choices.batch_size if choices else 32), resolve_numerics(graph, compute, compact)
     layout = Layout(graph.analysis.recording.specs, without=compact.by_name if compact else ())
     backend, fed = (
-        CpuBackend(numerics.placement.threads),
+        backend_for(numerics.placement),
         tuple((label, Feed(graph, label).shape) for label in graph.inputs),
     )
     stored = sum(layout.nbytes.values()) + sum(scheme.nbytes for scheme in {numerics.training, numerics.inference})

@@ -2,14 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from layerwright.core.errors import GraphError
-from layerwright.ops.formula import Expr, softmax, where
+from layerwright.ops.derivatives import argument_gradients
+from layerwright.ops.formula import Expr, argument, softmax, substitute, where
 from layerwright.ops.products import require_numbers
 from layerwright.ops.random import dropped
 from layerwright.ops.tensor import Call, Differentiable, Gradients, Operation, Tensor, constant
 
 _HIDDEN = -1e30  # finite, so that a row of nothing but padding gives no NaN
+
+
+class WeightFormulas(NamedTuple):
+    """Formulas along a row of keys.
+
+    Their arguments are the score, the key's mask, the query's and the key's step, the seed, the number of the head's
+    first row among all rows, the weight's upstream gradient, and the weight as it was kept.
+    """
+
+    weight: Expr
+    thinned: Expr
+    """After dropout."""
+    score_gradient: Expr
+    kept_thinned: Expr
 
 
 @dataclass(frozen=True)
@@ -26,18 +42,18 @@ class Attention(Differentiable):
     dropout: float
     keep_weights: bool
 
-    def weight(self, score: Expr, width: int, query: Expr, key: Expr, key_mask: Expr) -> Expr:
-        """How much the query at one step takes from the key at another."""
-        score = score * width**-0.5
+    def formulas(self, width: int) -> WeightFormulas:
+        score, mask, upstream, kept = (argument(index) for index in (0, 1, 6, 7))
+        query, key, seed, first_row = (argument(index, "int32") for index in (2, 3, 4, 5))
+        scaled = score * width**-0.5
         if self.masked:
-            score = where(key_mask > 0, score, _HIDDEN)
+            scaled = where(mask > 0, scaled, _HIDDEN)
         if self.causal:
-            score = where(key <= query, score, 2 * _HIDDEN)
-        return softmax(score)
-
-    def thinned(self, weight: Expr, seed: Expr, row: Expr, key: Expr) -> Expr:
-        """The weight after dropout; `row` counts over batch, head and query."""
-        return dropped(weight, self.dropout, seed, row, key) if self.dropout else weight
+            scaled = where(key <= query, scaled, 2 * _HIDDEN)
+        weight = softmax(scaled)
+        thinned = dropped(weight, self.dropout, seed, first_row + query, key) if self.dropout else weight
+        (score_gradient,) = argument_gradients([thinned], [upstream], 1)
+        return WeightFormulas(weight, thinned, *substitute([score_gradient, thinned], {weight: kept}))
 
     def flops(self, call: Call) -> int:
         return 4 * call.inputs[0].size * call.inputs[1].shape[1]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import pi
 
-from layerwright.ops.formula import Expr, cos, exp, row_sum, sigmoid, sign, sin, walk, where
+from layerwright.ops.formula import Expr, argument, constant, cos, exp, row_sum, sigmoid, sign, sin, walk, where
 
 # A rule gets the upstream gradient, the result and the operands. It prefers the result to the operands, because the
 # result is usually kept anyway and the operands then need not be.
@@ -54,3 +54,9 @@ def derivatives(results: Sequence[Expr], upstream: Sequence[Expr], wanted: Seque
             ):
                 accumulate(operand, share)
     return [gradients.get(node) for node in wanted]
+
+
+def argument_gradients(results: Sequence[Expr], upstream: Sequence[Expr], count: int) -> list[Expr]:
+    """For each of the first `count` arguments, with zero where nothing flows."""
+    found = derivatives(results, upstream, [argument(index) for index in range(count)])
+    return [constant(0) if gradient is None else gradient for gradient in found]

@@ -192,6 +192,14 @@ def substitute(roots: Iterable[Expr], replacements: Mapping[Expr, Expr]) -> tupl
     return rewrite(roots, lambda node, _: replacements.get(node))
 
 
+def row_depths(roots: Iterable[Expr]) -> dict[Expr, int]:
+    """For each node, how many passes along the row must come before it. Operands come before their users."""
+    depths: dict[Expr, int] = {}
+    for node in walk(roots):
+        depths[node] = max((depths[operand] for operand in node.operands), default=0) + (node.name in ROW_REDUCTIONS)
+    return depths
+
+
 def arguments_of(roots: Iterable[Expr]) -> list[Expr]:
     return [node for node in walk(roots) if node.name == "argument"]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from layerwright.ops.derivatives import argument_gradients
 from layerwright.ops.elementwise import reduce_sum
 from layerwright.ops.formula import Expr, argument, constant, where
 from layerwright.ops.layout import permute, reshape, take_slice
@@ -57,6 +58,16 @@ class Recurrence(Differentiable):
         return tuple(
             where(mask > 0, new, old) if self.masked else new for new, old in zip(updated, states, strict=True)
         )
+
+    def cell_gradients(self) -> list[Expr]:
+        """For the products' gates, the biases and the states.
+
+        After the cell's own arguments come the gradients carried from the following step, then the output's.
+        """
+        cell = self.cell
+        known = cell.products * cell.gates + cell.biases + cell.states
+        *carried, output = (argument(known + 1 + index) for index in range(cell.states + 1))
+        return argument_gradients(self.new_states(), [carried[0] + output, *carried[1:]], known)
 
     def before_steps(self, history: Tensor) -> Tensor:
         """The state that each step starts from."""

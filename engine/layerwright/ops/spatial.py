@@ -6,6 +6,7 @@ from itertools import product
 
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import Shape, ceil_div, format_shape
+from layerwright.ops.derivatives import argument_gradients
 from layerwright.ops.formula import Expr, argument
 from layerwright.ops.products import Product, require_numbers
 from layerwright.ops.tensor import Call, Operation, SingleOutput, Tensor
@@ -98,6 +99,11 @@ class Pool(SingleOutput):
     window: Window
     formula: Expr
     fill: float
+
+    def tap_gradients(self) -> list[Expr]:
+        """Formulas of the window's elements and then the upstream gradient."""
+        count = len(self.window.taps)
+        return argument_gradients([self.formula], [argument(count)], count)
 
     def input_gradient(self, call: Call, upstream: Tensor, index: int) -> Tensor:
         return PoolGradient(self)([call.inputs[0], upstream], call.inputs[0].shape)[0]

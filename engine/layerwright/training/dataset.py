@@ -9,7 +9,7 @@ import numpy as np
 from layerwright.compiler.requests import FedShapes, input_buffer, output_buffer, trace_for
 from layerwright.core.errors import DataError
 from layerwright.losses import Loss
-from layerwright.network.arrays import Feed, by_label, numbers, require_finite, require_same_length
+from layerwright.network.arrays import Feed, by_label, numbers, require_finite, require_same_length, to_host
 from layerwright.network.runtime import Runtime
 
 
@@ -18,7 +18,7 @@ class Dataset:
         graph = runtime.graph
         feeds = [Feed(graph, label) for label in graph.inputs]
         self.inputs = [
-            feed.prepare(data) for feed, data in zip(feeds, by_label(x, graph.inputs, "inputs"), strict=True)
+            feed.prepare(to_host(data)) for feed, data in zip(feeds, by_label(x, graph.inputs, "inputs"), strict=True)
         ]
         self.fed: FedShapes = tuple(
             (feed.label, array.shape[1:]) for feed, array in zip(feeds, self.inputs, strict=True)
@@ -26,7 +26,7 @@ class Dataset:
         declared = all(feed.shape == array.shape[1:] for feed, array in zip(feeds, self.inputs, strict=True))
         traced = graph.analysis if declared else trace_for(graph, runtime.store.layout, self.fed, 1)
         self.output_shapes = [traced.info[label].shape for label in graph.outputs]
-        targets = [numbers(data, f"{name}y") for data in by_label(y, graph.outputs, "outputs")]
+        targets = [numbers(to_host(data), f"{name}y") for data in by_label(y, graph.outputs, "outputs")]
         require_same_length([*self.inputs, *targets])
         self.rows = len(self.inputs[0])
         if not self.rows:
@@ -43,6 +43,7 @@ class Dataset:
             name: np.require(array, None, ["C", "A"])
             for name, array in zip(names, [*self.inputs, *self.targets], strict=True)
         }
+        self.resident = runtime.backend.dataset(self.buffers)
 
     def checksum(self) -> list[int]:
         return [zlib.crc32(array.data) for array in self.buffers.values()]

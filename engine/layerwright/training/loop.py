@@ -97,7 +97,7 @@ class Loop:
             steppers.append((self.validator, self.validator.data.batches(self._validation_batch)))
         for stepper, runs in steppers:
             for batch, _ in runs:
-                if stepper.plan(batch).lowered.executable is None:
+                if not stepper.plan(batch).lowered.is_loaded:
                     stepper.run(batch, self.batch_starts, self.losses[:0])
 
     @property
@@ -230,13 +230,15 @@ class Loop:
         self.history.seconds = self.seconds
         counters = {"epochs": state.epochs, "batches": state.batches, "updates": state.updates}
         position = {"step": self.step, "counters": counters, "history": vars(self.history), "best_loss": self.best_loss}
-        self.hooks.checkpoint.write(self._arrays(), position)
+        slots = np.empty(state.buffers[OPTIMIZER].nbytes, np.uint8)
+        self.learner.runtime.backend.copy(state.buffers[OPTIMIZER], slots)
+        self.hooks.checkpoint.write(self._arrays() | {OPTIMIZER: slots}, position)
         self._saved = perf_counter()
         self._save_seconds = self._saved - began
 
     def _arrays(self) -> dict[str, np.ndarray]:
         best = {f"best_{name}": self.best[name] for name in (MASTER, STATES)}
-        return {**self.store.buffers, **best, OPTIMIZER: self.learner.state.buffers[OPTIMIZER], "losses": self.losses}
+        return {**self.store.buffers, **best, "losses": self.losses}
 
     def _resume(self) -> None:
         saved = self.hooks.checkpoint.read() if self.hooks.checkpoint else None
@@ -244,6 +246,7 @@ class Loop:
             arrays, position = saved
             for name, array in self._arrays().items():
                 array[:] = arrays[name]
+            self.learner.runtime.backend.copy(arrays[OPTIMIZER], self.learner.state.buffers[OPTIMIZER])
             self.store.version += 1
             vars(self.learner.state).update(position["counters"])
             vars(self.history).update(position["history"])

@@ -5,9 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from layerwright.compiler.layout import GRADIENTS, OPTIMIZER, STATES
+from layerwright.compiler.layout import GRADIENTS, OPTIMIZER
 from layerwright.compiler.requests import GRADIENT_SCALE, LOSS, ROWS, SEED, Step, Update, scalar_buffer
-from layerwright.core.memory import aligned_zeros
 from layerwright.losses import Loss
 from layerwright.network.capacity import require_room
 from layerwright.network.runtime import Runnable, Runtime
@@ -46,14 +45,14 @@ class Stepper:
     ) -> None:
         """One step for each element of `losses`, which receives its loss."""
         self.runtime.run(
-            self.plan(batch), {**self.data.buffers, ROWS: rows, LOSS: losses, **(scalars or {})}, len(losses)
+            self.plan(batch), {**self.data.resident, ROWS: rows, LOSS: losses, **(scalars or {})}, len(losses)
         )
 
     def mean_loss(self, batch_size: int) -> float:
         total, start, rows = 0.0, 0, np.arange(self.data.rows, dtype=np.int32)
         for batch, count in self.data.batches(batch_size):
             losses = np.empty(count, np.float32)
-            self.run(batch, rows[start:], losses, {SEED: np.zeros(count, np.int32)})
+            self.run(batch, rows[start:], losses)
             total, start = total + batch * float(losses.sum(dtype=np.float64)), start + batch * count
         return total / self.data.rows
 
@@ -81,9 +80,9 @@ class Learner:
         )
         if (state.optimizer, state.version) != (optimizer.slots, runtime.store.version):
             state.buffers = {}
-            state.buffers[OPTIMIZER] = aligned_zeros(len(optimizer.slots) * layout.trained_bytes)
+            state.buffers[OPTIMIZER] = runtime.backend.zeros(len(optimizer.slots) * layout.trained_bytes)
             state.optimizer, state.updates = optimizer.slots, 0
-        state.buffers[GRADIENTS] = aligned_zeros(self.accumulates * layout.trained_bytes)
+        state.buffers[GRADIENTS] = runtime.backend.zeros(self.accumulates * layout.trained_bytes)
         state.version = -1
 
     def train(self, batch: int, rows: np.ndarray, losses: np.ndarray, rates: np.ndarray) -> None:
@@ -110,19 +109,13 @@ class Learner:
 def batch_gradients(
     runtime: Runtime, data: Dataset, losses: Sequence[Loss], recompute: bool
 ) -> tuple[float, dict[str, np.ndarray]]:
-    """With all rows as one batch. Running statistics are left as they were."""
-    store, state = runtime.store, runtime.training
-    with runtime.lock:
-        kept, sums = state.buffers, aligned_zeros(store.layout.trained_bytes)
-        states = store.buffers[STATES].copy()
-        state.buffers, slots_current = {GRADIENTS: sums}, state.version == store.version
-        try:
-            loss = Stepper(runtime, data, losses, "accumulate", recompute).mean_loss(data.rows)
-        finally:
-            state.buffers, state.version = kept, store.version if slots_current else -1
-            store.buffers[STATES][:] = states
+    """With all rows as one batch."""
+    store, loss = runtime.store, np.empty(1, np.float32)
+    step = Step(data.rows, data.fed, data.target_kinds, tuple(losses), "accumulate", recompute)
+    streams = {ROWS: np.arange(data.rows, dtype=np.int32), SEED: np.zeros(1, np.int32), LOSS: loss}
+    sums = runtime.gradient_sums(step, {**data.resident, **streams})
     tensors = {name: (store.layout.specs[name].tensor, offset) for name, offset in store.layout.trained.items()}
-    return loss, {
+    return float(loss[0]), {
         name: sums[offset : offset + tensor.nbytes].view(np.float32).reshape(tensor.shape) / data.rows
         for name, (tensor, offset) in tensors.items()
     }

@@ -1,15 +1,17 @@
 """Runs one network's plans on the CPU, and owns the memory that only running needs."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 import numpy as np
 
+from layerwright.backends.base import Report
 from layerwright.backends.cpu.executable import Executable, workspace_bytes
 from layerwright.backends.cpu.lowering import lower
 from layerwright.backends.cpu.processor import Processor, host
 from layerwright.backends.cpu.program import Program
 from layerwright.compiler.plan import Plan
+from layerwright.core import memory
 from layerwright.core.memory import aligned_zeros
 from layerwright.ops.tensor import ITEM_BYTES
 
@@ -21,6 +23,10 @@ class CpuPlan:
         self.program, self.plan = program, program.plan
         self.executable: Executable | None = None
         self.stamp: object = None
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.executable is not None
 
     @cached_property
     def workspace_bytes(self) -> int:
@@ -38,7 +44,7 @@ class CpuPlan:
 
 
 class _DerivedBuffer:
-    def __init__(self, program: Program, key: Hashable, report: Callable[[str], None] | None) -> None:
+    def __init__(self, program: Program, key: Hashable, report: Report) -> None:
         derived, builder = program.derived[key], Program(program.plan, program.processor, program.threads)
         derived.build(builder, builder.buffer(key))
         self.memory = aligned_zeros(derived.words * ITEM_BYTES)
@@ -62,17 +68,34 @@ class CpuBackend:
         derived = sum(each.memory.nbytes for each in list(self._derived.values()))
         return {"derived": derived, "activations": self._workspace.nbytes}
 
+    def available_bytes(self) -> int:
+        return memory.available_bytes()
+
+    def zeros(self, nbytes: int) -> np.ndarray:
+        return memory.aligned_zeros(nbytes)
+
+    def counterpart(self, host: np.ndarray) -> np.ndarray:
+        return host
+
+    def dataset(self, arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        return arrays
+
+    def copy(self, source: np.ndarray, destination: np.ndarray) -> None:
+        if source is not destination:
+            destination[...] = source
+
     def lower(self, plan: Plan) -> CpuPlan:
         return CpuPlan(lower(plan, self.processor, self.threads))
 
-    def ready(
+    def run(
         self,
         plan: CpuPlan,
         lasting: Mapping[str, np.ndarray],
         version: int,
-        report: Callable[[str], None] | None = None,
-    ) -> Executable:
-        """The executable, bound to the lasting buffers and to derived ones of this version of the parameters."""
+        buffers: Mapping[str, np.ndarray],
+        steps: int,
+        report: Report,
+    ) -> None:
         if plan.executable is None:
             plan.executable = Executable(plan.program, report)
         if plan.workspace_bytes > self._workspace.nbytes:
@@ -85,7 +108,8 @@ class CpuBackend:
                 {key: self._current(plan.program, key, lasting, version, report) for key in plan.program.derived}
             )
             plan.stamp = stamp
-        return plan.executable
+        plan.executable.bind(buffers)
+        plan.executable.run(steps)
 
     def _current(
         self,
@@ -93,7 +117,7 @@ class CpuBackend:
         key: Hashable,
         lasting: Mapping[str, np.ndarray],
         version: int,
-        report: Callable[[str], None] | None,
+        report: Report,
     ) -> np.ndarray:
         if key not in self._derived:
             self._derived[key] = _DerivedBuffer(program, key, report)

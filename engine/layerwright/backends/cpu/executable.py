@@ -1,6 +1,7 @@
 """A program with its kernels' addresses filled in, ready to replay."""
 
 from collections.abc import Callable, Hashable, Mapping
+from ctypes import addressof, c_char
 
 import numpy as np
 
@@ -50,20 +51,23 @@ class Executable:
         run[[f.THREADS, f.JOB_COUNT, f.VARIABLE_COUNT]] = self.threads, len(jobs), len(variables)
         run[[f.FRAME_WORDS, f.SCRATCH_WORDS]] = frame_words, program.scratch_words
         self._run, self._run_address, self._variables = run.data, run.ctypes.data, variables.data
-        self._fixed = {TABLES: np.frombuffer(b"".join(program.tables), np.int32).copy(), CONSTANTS: self._constants()}
+        self._buffer_variables = program.buffers
+        self._fixed = {
+            TABLES: np.frombuffer(b"".join(program.tables), np.int32).copy(),
+            CONSTANTS: program.plan.constant_memory(),
+        }
         self.bind(self._fixed)
         self._replay = team().replay
-
-    def _constants(self) -> np.ndarray:
-        memory = aligned_zeros(self.program.plan.constant_bytes)
-        for tensor, offset in self.program.plan.constants.items():
-            memory[offset : offset + tensor.nbytes].view(tensor.dtype)[:] = np.ravel(tensor.data)  # type: ignore[arg-type]
-        return memory
 
     def bind(self, buffers: Mapping[Hashable, np.ndarray] | Mapping[str, np.ndarray]) -> None:
         """The caller keeps the arrays alive for as long as it runs with them."""
         for name, array in buffers.items():
-            self._point(name, array.ctypes.data)
+            if (variable := self._buffer_variables.get(name)) is not None:
+                # The first way is three times as quick, which shows in the prediction of one sample.
+                quick = array.size and array.flags.writeable
+                self._variables[variable] = (
+                    addressof(c_char.from_buffer(array.data)) if quick else array.ctypes.data
+                ) >> 2
 
     def _point(self, name: Hashable, address: int) -> None:
         if (variable := self.program.buffers.get(name)) is not None:

@@ -29,7 +29,12 @@ def cache_folder() -> Path:
 def _source_digest() -> bytes:
     """Covers all the code that kernels are generated from; a formula is part of its kernel's own name."""
     here = Path(__file__).parent
-    sources = [here / "native.py", here / "processor.py", *sorted((here / "kernels").glob("*.py"))]
+    sources = [
+        here / "native.py",
+        here / "processor.py",
+        here.parent / "elementary.py",
+        *sorted((here / "kernels").glob("*.py")),
+    ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources) + llvmlite.__version__.encode()).digest()
 
 

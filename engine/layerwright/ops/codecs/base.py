@@ -110,6 +110,15 @@ class Encoding:
     def nbytes(self) -> int:
         return sum(round_up(array.nbytes, ALIGNMENT) for array in self.arrays.values())
 
+    def walk_of(self, field: Field) -> tuple[int, tuple[int, ...]]:
+        """A field's first element in its array, and its strides by channel, by block and along a block's axes."""
+        array = self.codec.arrays[field.array]
+        per_block = array.per_block * np.dtype(array.dtype).itemsize // np.dtype(field.dtype).itemsize
+        along = 1 if self.by_channel else self.channels
+        across = per_block * self.blocks if self.by_channel and per_block else 1
+        within = field.strides or (0,) * len(self.codec.block)
+        return field.offset * along, (across, per_block * along, *(stride * along for stride in within))
+
     def encode(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         matrix = weights.reshape(self.channels, -1) if self.channels_first else weights.reshape(-1, self.channels).T
         if padding := self.blocks * self.codec.block_size - self.depth:

@@ -7,9 +7,9 @@ from llvmlite import ir
 
 from layerwright.backends.cpu.kernels.builder import BF16, CONTRACT, F32, I32, I64, Builder, Value, Variable
 from layerwright.backends.cpu.kernels.catalogue import MapKernel
-from layerwright.backends.cpu.kernels.elementary import expand_functions
 from layerwright.backends.cpu.processor import Processor
-from layerwright.ops.formula import ROW_REDUCTIONS, Expr, walk
+from layerwright.backends.elementary import expand_functions
+from layerwright.ops.formula import ROW_REDUCTIONS, Expr, row_depths, walk
 
 
 def _compare(relation: str) -> Callable[..., Value]:
@@ -102,13 +102,9 @@ class _MapGenerator:
         self.tail_mask = b.first_lanes(b.sub(self.columns, self.whole_columns))
         self.rows: list[Value] = []
         self.row_values: dict[Expr, Value] = {}
-        self.nodes = walk(self.formulas)
-        self.depth: dict[Expr, int] = {}
+        self.depth = row_depths(self.formulas)
         self.per_row: set[Expr] = set()
-        for node in self.nodes:
-            self.depth[node] = max(map(self.depth.__getitem__, node.operands), default=0) + (
-                node.name in ROW_REDUCTIONS
-            )
+        for node in self.depth:
             moves = node.name == "argument" and kernel.inputs[node.value :][:1] not in ((), ("scalar",))
             if node.name in ROW_REDUCTIONS or not (moves or any(each not in self.per_row for each in node.operands)):
                 self.per_row.add(node)
@@ -122,7 +118,7 @@ class _MapGenerator:
                 for start, strides, element in zip(starts, self.strides, self.elements, strict=True)
             ]
             for depth in range(max(self.depth.values()) + 1):
-                nodes = [node for node in self.nodes if node in self.per_row and self.depth[node] == depth]
+                nodes = [node for node in self.depth if node in self.per_row and self.depth[node] == depth]
                 if depth:
                     self._reduce([node for node in nodes if node.name in ROW_REDUCTIONS])
                 self._evaluate(nodes, self.row_values, I64(0), None)

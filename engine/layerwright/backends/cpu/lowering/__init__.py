@@ -5,7 +5,7 @@ from collections.abc import Callable
 from layerwright.backends.cpu.lowering import attention, convolution, maps, movement, pooling, products, recurrence
 from layerwright.backends.cpu.processor import Processor
 from layerwright.backends.cpu.program import Program
-from layerwright.compiler.fusion import Fused
+from layerwright.compiler.fusion import core_of
 from layerwright.compiler.plan import Plan
 from layerwright.ops.attention import Attention, AttentionGradient
 from layerwright.ops.elementwise import Map
@@ -46,6 +46,5 @@ def lower(plan: Plan, processor: Processor, threads: int) -> Program:
     program = Program(plan, processor, threads if plan.flops + 8 * traffic >= _LEAST_SHARED_WORK else 1)
     for call in plan.calls:
         program.next_operation()
-        core = call.operation.core if isinstance(call.operation, Fused) else call
-        LOWERINGS[type(core.operation)](program, call)
+        LOWERINGS[type(core_of(call).operation)](program, call)
     return program

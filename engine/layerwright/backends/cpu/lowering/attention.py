@@ -7,17 +7,14 @@ from layerwright.backends.cpu.lowering.panels import Matrix, Panels, in_scratch,
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, split
 from layerwright.core.shapes import ceil_div, round_up
 from layerwright.ops.attention import Attention, AttentionGradient
-from layerwright.ops.derivatives import derivatives
-from layerwright.ops.formula import Expr, argument, substitute
+from layerwright.ops.formula import Expr
 from layerwright.ops.tensor import Call, Tensor
 
 _SCORE_WORDS = 8192
-_SCORE, _MASK, _UPSTREAM, _KEPT = (argument(index) for index in (0, 1, 6, 7))
-_QUERY, _KEY, _SEED, _ROW = (argument(index, "int32") for index in (2, 3, 4, 5))
 
 
 class _Heads:
-    """What the forward and backward passes share: the walk over samples, heads and queries, and the weights' formula."""
+    """What both passes share: the walk over samples, heads and queries, and the weights' formulas."""
 
     def __init__(self, program: Program, call: Call, attention: Attention) -> None:
         self.program, self.call, self.attention = program, call, attention
@@ -25,11 +22,8 @@ class _Heads:
         self.batch, self.steps, features = self.queries.shape
         self.key_steps, self.width = self.keys.shape[1], features // attention.heads
         self.block_rows = min(self.steps, max(_SCORE_WORDS // self.key_steps // 12 * 12, 48))
-        self.weight = attention.weight(_SCORE, self.width, _QUERY, _KEY, _MASK)
+        self.formulas = attention.formulas(self.width)
         self.sample: Index = 0
-
-    def thinned(self, weight: Expr) -> Expr:
-        return self.attention.thinned(weight, _SEED, _ROW + _QUERY, _KEY)
 
     def key_heads(self, products: int) -> Iterator[Index]:
         program, attention = self.program, self.attention
@@ -109,11 +103,7 @@ def lower_attention(program: Program, call: Call) -> None:
         for head, block, seen in heads.query_blocks(key_head):
             weights = heads.kept(call.outputs[1], head, block) if attention.keep_weights else scratch
             thinned = scratch if attention.dropout else weights
-            results = (
-                {thinned: heads.thinned(heads.weight)}
-                if thinned is weights
-                else {weights: heads.weight, thinned: heads.thinned(heads.weight)}
-            )
+            results = {weights: heads.formulas.weight, thinned: heads.formulas.thinned}
             multiply(
                 program, heads.matrix(heads.queries, head, block.start), keys, weights, block.extent, seen, heads.width
             )
@@ -133,9 +123,7 @@ def lower_attention_gradient(program: Program, call: Call) -> None:
     assert isinstance(call.operation, AttentionGradient)
     attention = call.operation.attention
     heads = _Heads(program, call, attention)
-    (score_gradient,) = derivatives([heads.thinned(heads.weight)], [_UPSTREAM], [_SCORE])
-    assert score_gradient is not None
-    score_gradient, thinned_weight = substitute([score_gradient, heads.thinned(heads.weight)], {heads.weight: _KEPT})
+    score_gradient, thinned_weight = heads.formulas[2:]
     width, upstream = heads.width, call.inputs[5]
     once = heads.block_rows == heads.steps and attention.heads == attention.key_heads
     for key_head in heads.key_heads(products=5):
@@ -153,7 +141,7 @@ def lower_attention_gradient(program: Program, call: Call) -> None:
             weights = scratch if turned_keys else heads.kept(call.inputs[6], head, block)
             if turned_keys:
                 multiply(program, queries, turned_keys, weights, block.extent, seen, width)
-                heads.evaluate(head, block, seen, [(heads.weight, weights)], weights)
+                heads.evaluate(head, block, seen, [(heads.formulas.weight, weights)], weights)
             multiply(program, incoming, values, gradients, block.extent, seen, width)
             results = [(score_gradient, gradients), *[(thinned_weight, scratch)] * bool(attention.dropout)]
             heads.evaluate(head, block, seen, results, weights, gradients, weights)

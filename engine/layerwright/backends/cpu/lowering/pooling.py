@@ -5,8 +5,6 @@ from layerwright.backends.cpu.lowering.patches import Patches, upright
 from layerwright.backends.cpu.lowering.sink import Rows, Sink
 from layerwright.backends.cpu.program import Part, Program, split
 from layerwright.core.shapes import Shape
-from layerwright.ops.derivatives import derivatives
-from layerwright.ops.formula import argument, constant
 from layerwright.ops.spatial import Pool, PoolGradient
 from layerwright.ops.tensor import Call
 
@@ -37,8 +35,7 @@ def lower_pool_gradient(program: Program, call: Call) -> None:
     assert isinstance(operation, PoolGradient)
     pool, count = operation.pool, len(operation.pool.window.taps)
     window, (image, pooled) = upright(pool.window, images.shape, upstream.shape)
-    shares = derivatives([pool.formula], [argument(count)], [argument(tap) for tap in range(count)])
-    formulas = [constant(0) if share is None else share for share in shares]
+    formulas = pool.tap_gradients()
     padded: Shape = (*window.padded(image), image[3])
     is_padded = padded != image[1:]
     tiles = window.stride == window.size and all(pooled[1 + i] * window.size[i] == image[1 + i] for i in (0, 1))

@@ -6,8 +6,6 @@ from layerwright.backends.cpu.lowering.maps import View, evaluate, fill_words
 from layerwright.backends.cpu.lowering.panels import Matrix, multiply, product_cycles
 from layerwright.backends.cpu.lowering.weights import shared_right_side
 from layerwright.backends.cpu.program import Index, Part, Program, Region, split
-from layerwright.ops.derivatives import derivatives
-from layerwright.ops.formula import argument, constant
 from layerwright.ops.recurrence import Recurrence, RecurrenceGradient
 from layerwright.ops.tensor import Call, Tensor
 
@@ -97,16 +95,9 @@ def lower_recurrence_gradient(program: Program, call: Call) -> None:
     cell, (*product_gradients, bias_sums) = recurrence.cell, call.outputs
     at = _Steps(program, recurrence, product_gradients[0].shape[0], biases, mask, saved)
     by_gate, reads = shared_right_side(program, state_weights, transposed=True)
-
-    # After the cell's own arguments come the gradients carried from the following step, then the output's.
-    known = cell.products * cell.gates + cell.biases + cell.states
-    carried = [argument(known + 1 + state) for state in range(cell.states)]
-    seeds = [carried[0] + argument(known + 1 + cell.states), *carried[1:]]
-    found = derivatives(recurrence.new_states(), seeds, [argument(index) for index in range(known)])
-    formulas = [constant(0) if formula is None else formula for formula in found]
-
+    formulas = recurrence.cell_gradients()
     for rows in at.sample_blocks(call, at.units, reads):
-        carries = [Matrix(program.scratch(rows * at.units), at.units) for _ in carried]
+        carries = [Matrix(program.scratch(rows * at.units), at.units) for _ in range(cell.states)]
         carry_views = [at.gates(carry)[0] for carry in carries]
         sums = Matrix(program.address(bias_sums), biases.size).at(at.samples.start, 0)
         for matrix in (*carries, sums):

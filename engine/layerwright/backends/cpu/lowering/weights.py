@@ -47,12 +47,8 @@ def decode(
     codec, rank = encoding.codec, len(encoding.codec.block)
     views = []
     for field in codec.fields:
-        array = codec.arrays[field.array]
-        per_block = array.per_block * np.dtype(array.dtype).itemsize // np.dtype(field.dtype).itemsize
-        along = 1 if encoding.by_channel else encoding.channels
-        across = per_block * encoding.blocks if encoding.by_channel and per_block else 1
-        strides = (across, per_block * along, *(stride * along for stride in field.strides or (0,) * rank))
-        view = View(in_elements(arrays[field.array], field.dtype) + field.offset * along, strides, storage=field.dtype)
+        start, strides = encoding.walk_of(field)
+        view = View(in_elements(arrays[field.array], field.dtype) + start, strides, storage=field.dtype)
         views.append(view.moved(0, channels.start).moved(1, blocks.start))
     numbers = offsets(program, max(codec.block), 1)
     views += [View(numbers, tuple(int(each == 2 + axis) for each in range(2 + rank))) for axis in range(rank)]
