@@ -88,7 +88,9 @@ def best_of(name, library, *modes, **options):
 
 
 def table_row(*cells):
-    texts = (cell if isinstance(cell, str) else f"{cell:,.{0 if cell >= 100 else 1}f}" if cell else "" for cell in cells)
+    texts = (
+        cell if isinstance(cell, str) else f"{cell:,.{0 if cell >= 100 else 1}f}" if cell else "" for cell in cells
+    )
     print("| " + " | ".join(texts) + " |", flush=True)
 
 

@@ -11,7 +11,9 @@ from benchmarks.workloads import MAIN
 def main():
     limit = peak_flops()
     print("Microseconds a call.\n")
-    table_head("Workload", "Batch", "Layerwright", "PyTorch", "ONNX Runtime", "To PyTorch", "To ONNX Runtime", "Of the limit")
+    table_head(
+        "Workload", "Batch", "Layerwright", "PyTorch", "ONNX Runtime", "To PyTorch", "To ONNX Runtime", "Of the limit"
+    )
     for name, workload in MAIN.items():
         for rows in (1, 256):
             libraries = [("layerwright", "fp32"), ("torch", "eager", "compile"), ("onnxruntime", "fp32")]

@@ -24,7 +24,9 @@ def check_against_pytorch(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["main"])
-    parser.add_argument("--avx2", action="store_true", help="restrict Layerwright and PyTorch to AVX2, and leave JAX out")
+    parser.add_argument(
+        "--avx2", action="store_true", help="restrict Layerwright and PyTorch to AVX2, and leave JAX out"
+    )
     options = parser.parse_args()
     names = [name for each in options.names for name in {"main": MAIN, "other": OTHER}.get(each, [each])]
     environment, limit, ratios = AVX2 if options.avx2 else {}, peak_flops() / (2 if options.avx2 else 1), []

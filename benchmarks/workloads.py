@@ -71,6 +71,19 @@ STRIDED = (
     "global_average_pool",
     "dense units=10",
 )
+SEPARABLE = (
+    "conv2d filters=32 padding=same activation=relu",
+    *(
+        layer
+        for n, stride in ((32, 1), (64, 2), (128, 1))
+        for layer in (
+            f"conv2d filters={n} groups={n} stride={stride} margin=1",
+            f"conv2d filters={2 * n} kernel=1 activation=relu",
+        )
+    ),
+    "global_average_pool",
+    "dense units=10",
+)
 
 MAIN = {
     "mlp-small": Workload((20,), mlp(64, 64, 1), "mse", 32, 1000),
@@ -86,6 +99,7 @@ OTHER = {
     "mlp-batch-1024": replace(MAIN["mlp-wide"], batch=1024, batches=12),
     "cnn-odd-5x5": Workload((30, 26, 3), (*convolution_stages(21, 50, kernel=5), *mlp(75, 7)), "cross_entropy", 37, 20),
     "cnn-strided-norm": Workload((64, 64, 3), STRIDED, "cross_entropy", 32, 16),
+    "cnn-depthwise": Workload((32, 32, 3), SEPARABLE, "cross_entropy", 32, 16),
     "cnn-batch-8": replace(MAIN["cnn"], batch=8, batches=120),
     "cnn-batch-1024": replace(MAIN["cnn"], batch=1024, batches=3),
     "resnet-18": Workload((224, 224, 3), RESNET_18, "cross_entropy", 8, 2),

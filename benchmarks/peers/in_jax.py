@@ -18,9 +18,11 @@ def dense(p, x, activation="identity", **_):
     return ACTIVATIONS[activation](x @ p["weight"] + p["bias"])
 
 
-def conv2d(p, x, stride, margin, padding="valid", activation="identity", **_):
+def conv2d(p, x, stride, margin, padding="valid", groups=1, activation="identity", **_):
     pads = "SAME" if padding == "same" else [(margin[0], margin[0])] * 2
-    y = lax.conv_general_dilated(x, p["weight"], [stride[0]] * 2, pads, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    y = lax.conv_general_dilated(
+        x, p["weight"], [stride[0]] * 2, pads, dimension_numbers=("NHWC", "HWIO", "NHWC"), feature_group_count=groups
+    )
     return ACTIVATIONS[activation](y + p["bias"] if "bias" in p else y)
 
 

@@ -27,6 +27,8 @@ def predictor(graph, tensors, x, mode):
         if mode == "int8-dynamic":
             quantization.quantize_dynamic(path, path, per_channel=True, op_types_to_quantize=["MatMul", "Gemm"])
         elif mode == "int8-static":
-            quantization.quantize_static(path, path, Calibration(x), per_channel=True, activation_type=quantization.QuantType.QUInt8)
+            quantization.quantize_static(
+                path, path, Calibration(x), per_channel=True, activation_type=quantization.QuantType.QUInt8
+            )
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda: session.run(None, {"x": x})

@@ -2,8 +2,18 @@ import numpy as np
 import pytest
 
 from layerwright.backends.cpu import backend, lowering, program
-from layerwright.backends.cpu.lowering import attention, movement, pooling, products, recurrence
+from layerwright.backends.cpu.lowering import (
+    attention,
+    depthwise,
+    movement,
+    panels,
+    pooling,
+    products,
+    recurrence,
+    sink,
+)
 from layerwright.core.memory import aligned_zeros
+from layerwright.network import prediction
 
 GUARD = 4096
 
@@ -33,14 +43,18 @@ def any_blocking(request, monkeypatch, guarded_memory):
             products: {
                 "_PACKED_WORDS": 512,
                 "_ACCUMULATING_WORDS": 1024,
-                "_RESULT_BLOCK_WORDS": 64,
+                "_LEAST_BLOCK_ROWS": 6,
+                "_ROWS_PER_PACKING": 6,
                 "_LONGEST_DEPTH": 24,
                 "_DEPTH_CHUNK": 12,
             },
-            pooling: {"_BLOCK_WORDS": 64},
+            panels: {"_STAYS_IN_L1_WORDS": 0, "_FEW_ROWS": 3},
+            prediction: {"_LEAST_ROWS_APART": 2, "_LEAST_FLOPS_APART": 0},
             movement: {"_SCATTER_BLOCK_WORDS": 16},
             attention: {"_SCORE_WORDS": 1},
             recurrence: {"_BLOCK_ROWS": 2},
         }.items():
             for name, size in sizes.items():
                 monkeypatch.setattr(module, name, size)
+        for module in (sink, products, pooling, depthwise):
+            monkeypatch.setattr(module, "BLOCK_WORDS", 64)

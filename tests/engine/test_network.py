@@ -205,8 +205,7 @@ def test_the_summary_foretells_memory(row):
     assert summary.prediction_bytes == pytest.approx(net.storage.total_bytes, rel=0.1)
     net.release()
     lw.fit(net, x, y, batch_size=16, epochs=1)
-    best_epoch = net.storage.parameter_bytes
-    assert summary.training_bytes == pytest.approx(net.storage.total_bytes + best_epoch, rel=0.1)
+    assert summary.training_bytes == pytest.approx(net.storage.total_bytes, rel=0.1)
     assert f"{net.parameters.vector().size:,} parameters" in str(summary)
 
 

@@ -37,6 +37,8 @@ class Plan:
     trains: bool
     """Whether it writes parameters or gradients."""
     predicts: bool
+    steps_apart: bool = False
+    """Whether a run has so many independent steps that threads had best take whole ones."""
 
     @property
     def flops(self) -> int:

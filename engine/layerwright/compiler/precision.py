@@ -105,18 +105,25 @@ class Scheme:
                 call.inputs = tuple(self.tensors.get(tensor.name, tensor) for tensor in call.inputs)
         return list(calls)
 
-    def for_inference(self, calls: Sequence[Call]) -> list[Call]:
-        rewritten = []
+    def for_inference(self, results: Sequence[Tensor], calls: Sequence[Call]) -> list[Call]:
+        readers: dict[Tensor, list[Call]] = defaultdict(list)
         for call in calls:
-            name = call.inputs[1].name if isinstance(call.operation, Product) else ""
             call.inputs = tuple(self.tensors.get(tensor.name, tensor) for tensor in call.inputs)
-            is_integer = isinstance(call.operation, Product) and call.operation.arithmetic == "int8"
-            rewritten += self._integer_product(call, name) if is_integer else [call]
-        return rewritten
+            for tensor in call.inputs:
+                readers[tensor].append(call)
+        replacements: dict[Call, list[Call]] = {}
+        for call in calls:
+            if isinstance(call.operation, Product) and call.operation.arithmetic == "int8":
+                # Scaling keeps the order within a channel, so it can wait until after a pooling of the largest.
+                following = readers[call.outputs[0]]
+                pools = following if len(following) == 1 and getattr(following[0].operation, "takes_largest", 0) else []
+                pools = [] if call.outputs[0] in results else pools
+                replacements |= {call: self._integer_product(call, pools)} | {pool: [] for pool in pools}
+        return [each for call in calls for each in replacements.get(call, [call])]
 
-    def _integer_product(self, call: Call, name: str) -> list[Call]:
+    def _integer_product(self, call: Call, pools: Sequence[Call]) -> list[Call]:
         """Without calibration each sample, or each step of one, has its own scale: no result depends on the batch."""
-        (x, weights), (result,) = call.inputs, call.outputs
+        (x, weights), (result,), name = call.inputs, [call, *pools][-1].outputs, call.inputs[1].name.rstrip("\n")
         peak = self.array(name, "input_peak") if self.by_name[name].calibrated else input_peak(call)
         inverse_step = ops.apply(lambda peak: 127 / ops.maximum(peak, 1e-30), peak)
         row_peak = peak if peak.size == 1 else ops.broadcast(peak, (*result.shape[:-1], 1))
@@ -124,7 +131,9 @@ class Scheme:
         def scaled(total: Expr, weight_sum: Expr, weight_step: Expr, peak: Expr) -> Expr:
             return (total - ACTIVATION_ZERO * weight_sum) * weight_step * (peak / 127)
 
-        (totals,) = call.operation([x, weights, inverse_step], result.shape)
+        (totals,) = call.operation([x, weights, inverse_step], call.outputs[0].shape)
+        for pool in pools:
+            (totals,) = pool.operation([totals], result.shape)
         calls = calls_behind(
             [ops.apply(scaled, totals, self.array(name, "sum"), self.array(name, "scale"), row_peak)], [x]
         )

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Literal, Protocol
 
@@ -11,6 +11,7 @@ from layerwright.compiler.autodiff import gradients
 from layerwright.compiler.layout import GRADIENTS, OPTIMIZER, Layout
 from layerwright.compiler.plan import Place, Plan, make_plan
 from layerwright.compiler.precision import Scheme, input_peak
+from layerwright.compiler.shortcuts import take_shortcuts
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import Shape, format_shape
 from layerwright.graph import Graph
@@ -72,20 +73,24 @@ class Prediction:
     fed: FedShapes
     outputs: tuple[str, ...]
     logits: bool = False
+    steps_apart: bool = False
 
     def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
         traced = trace_for(graph, layout, self.fed, self.batch)
         results = [traced.results[label] for label in self.outputs]
         if self.logits:
             results = [without_final(result, "softmax", "sigmoid") for result in results]
-        return _inference_plan(results, layout, scheme)
+        return replace(_inference_plan(results, layout, scheme), steps_apart=self.steps_apart)
 
 
 def _inference_plan(results: Sequence[Tensor], layout: Layout, scheme: Scheme) -> Plan:
+    take_shortcuts(results, scheme.by_name)
     scheme.mark_products(results)
     destinations = (Tensor(each.shape, each.dtype, "output", output_buffer(i)) for i, each in enumerate(results))
     return make_plan(
-        zip(destinations, results, strict=True), {**layout.places, **scheme.places}, rewrite=scheme.for_inference
+        zip(destinations, results, strict=True),
+        {**layout.places, **scheme.places},
+        rewrite=partial(scheme.for_inference, results),
     )
 
 
@@ -191,6 +196,7 @@ class Step:
         traced = trace_for(graph, layout, self.fed, self.batch, training=self.action != "evaluate", feed=batch_of)
         loss = reduce(operator.add, map(partial(_mean_loss, traced), graph.outputs, self.losses, targets))
         assignments = [(Tensor((1,), role="output", name=LOSS), loss)]
+        take_shortcuts([loss], scheme.by_name)
         scheme.mark_products([loss])
         if self.action == "evaluate":
             return make_plan(assignments, _lasting(layout, scheme, None), rewrite=scheme.for_training)

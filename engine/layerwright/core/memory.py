@@ -9,7 +9,7 @@ import numpy as np
 from layerwright.core.errors import DeviceError
 from layerwright.core.shapes import ALIGNMENT, format_bytes
 
-_HUGE_PAGE = 2**21
+_HUGE_PAGE, _PIECE = 2**21, 2**17
 
 
 def aligned_zeros(nbytes: int) -> np.ndarray:
@@ -26,6 +26,12 @@ def aligned_zeros(nbytes: int) -> np.ndarray:
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE, start, nbytes)
     return block[start:][:nbytes]
+
+
+def all_finite(array: np.ndarray) -> bool:
+    """In pieces that stay in cache, since this reads a whole data set or all the weights."""
+    values = array.ravel("K")
+    return all(np.isfinite(values[start : start + _PIECE]).all() for start in range(0, values.size, _PIECE))
 
 
 def available_bytes() -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerwright.core.errors import DataError
+from layerwright.core.memory import all_finite
 from layerwright.core.shapes import Shape, format_shape
 from layerwright.graph import Graph
 from layerwright.layers import Input
@@ -51,7 +52,7 @@ def numbers(data: Any, name: str) -> np.ndarray:
 
 
 def require_finite(array: np.ndarray, name: str) -> None:
-    if array.dtype.kind == "f" and array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    if array.dtype.kind == "f" and not all_finite(array):
         row = np.argwhere(~np.isfinite(array))[0, 0]
         raise DataError(
             f"Row {row} of {name} has NaN, infinity, or a number too large for FP32. Fill it in or leave it out."

@@ -13,7 +13,8 @@ from layerwright.network.capacity import require_room
 from layerwright.network.runtime import Runnable, Runtime
 from layerwright.ops.tensor import calls_behind
 
-_CACHE_BYTES_PER_THREAD = 2**19
+_CACHE_BYTES = 2**19
+_LEAST_ROWS_APART, _LEAST_FLOPS_APART = 32, 2e6
 _MOST_ROWS = 256
 _MOST_SHAPES, _MOST_ROUTES = 64, 16
 _GPU_BYTES, _MOST_GPU_ROWS = 2**28, 8192
@@ -22,6 +23,10 @@ _GPU_BYTES, _MOST_GPU_ROWS = 2**28, 8192
 def bucket(rows: int) -> int:
     """Rounds up to three significant bits, which bounds both the number of plans and the wasted rows."""
     return round_up(rows, 1 << max(rows.bit_length() - 3, 0))
+
+
+def _power_of_two_below(count: int) -> int:
+    return 1 << max(count, 1).bit_length() - 1
 
 
 class _Shaped:
@@ -36,10 +41,28 @@ class _Shaped:
         if missing := [each.name for each in tensors if each.role == "input" and each.name not in given]:
             raise DataError(f"The result also depends on the input {missing[0].removeprefix(input_buffer(''))}.")
         # Few enough rows that activations stay in cache, and enough to repay reading the weights.
-        room = max(_CACHE_BYTES_PER_THREAD * runtime.placement.threads, 2 * sum(runtime.store.layout.nbytes.values()))
+        on_cpu, parameters = runtime.placement.device == "cpu", runtime.graph.parameter_count
+        room, most = (max(_CACHE_BYTES, 4 * parameters), _MOST_ROWS) if on_cpu else (_GPU_BYTES, _MOST_GPU_ROWS)
         largest = max(tensor.nbytes for tensor in tensors if tensor.role in ("temporary", "input"))
-        room, most = (room, _MOST_ROWS) if runtime.placement.device == "cpu" else (_GPU_BYTES, _MOST_GPU_ROWS)
-        self.rows = min(most, 1 << max(room // largest, 1).bit_length() - 1)
+        self._rows, self._threads = (
+            min(most, _power_of_two_below(room // largest)),
+            runtime.placement.threads if on_cpu else 1,
+        )
+        self._flops = sum(info.flops for info in traced.info.values())
+
+    def chunks(self, count: int) -> tuple[int, bool]:
+        """The rows of one step, and whether each thread is to take whole steps."""
+        rows = min(self._rows, _power_of_two_below(count // self._threads))
+        apart = (
+            rows >= min(self._rows, _LEAST_ROWS_APART)
+            and count >= rows * self._threads > rows
+            and count * self._flops >= _LEAST_FLOPS_APART
+        )
+        return (
+            (rows, True)
+            if apart
+            else (min(self._rows * self._threads, _MOST_ROWS) if self._threads > 1 else self._rows, False)
+        )
 
 
 class Predictor:
@@ -83,11 +106,11 @@ class Predictor:
             results = [module.empty((count, *shape), dtype) for shape, dtype in shaped.results]
         else:
             results = self._checked(by_label(out, self.outputs, "outputs"), shaped, arrays)
-        rows = batch_size or shaped.rows
+        rows, apart = (batch_size, False) if batch_size else shaped.chunks(count)
         rows = count if 0 < count == min(bucket(count), rows) else rows
         steps, rest = divmod(count, rows)
         if steps:
-            plan = self._run(shaped, rows, [*arrays, *results], steps)
+            plan = self._run(shaped, rows, [*arrays, *results], steps, apart)
             if not rest and arrays[0] is data and module is np and len(results) == 1:
                 if len(self._routes) >= _MOST_ROUTES:
                     self._routes.clear()
@@ -95,7 +118,7 @@ class Predictor:
         if rest:
             tails, padded = [array[-rest:] for array in (*arrays, *results)], min(bucket(rest), rows)
             staged = [array_module(tail).resize(tail, (padded, *tail.shape[1:])) for tail in tails]
-            self._run(shaped, padded, staged, 1)
+            self._run(shaped, padded, staged, 1, apart=False)
             for tail, result in zip(tails[len(arrays) :], staged[len(arrays) :], strict=True):
                 tail[...] = result[:rest]
         return results[0] if len(results) == 1 else dict(zip(self.outputs, results, strict=True))
@@ -108,9 +131,9 @@ class Predictor:
         self.runtime.run(plan, {given: data, taken: result}, steps)
         return result
 
-    def _run(self, shaped: _Shaped, rows: int, arrays: Sequence[np.ndarray], steps: int) -> Runnable:
+    def _run(self, shaped: _Shaped, rows: int, arrays: Sequence[np.ndarray], steps: int, apart: bool) -> Runnable:
         def plan_for(batch: int) -> Runnable:
-            return self.runtime.plan(Prediction(batch, shaped.fed, self.outputs, self.logits))
+            return self.runtime.plan(Prediction(batch, shaped.fed, self.outputs, self.logits, apart))
 
         plan = plan_for(rows)
         if not plan.lowered.is_loaded:

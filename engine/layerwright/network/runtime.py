@@ -35,6 +35,8 @@ class TrainingState:
     version: int = -1
     """Of the parameters that the slots belong to."""
     buffers: dict[str, Buffer] = field(default_factory=dict)
+    best: dict[str, np.ndarray] = field(default_factory=dict)
+    """Host memory for the best epoch's numbers."""
 
 
 class Numerics(NamedTuple):
@@ -169,7 +171,7 @@ class Runtime:
     def release(self) -> None:
         with self.lock:
             self.backend.release()
-            self.training.buffers, self.training.version = {}, -1
+            self.training.buffers, self.training.best, self.training.version = {}, {}, -1
 
     @property
     def storage(self) -> Storage:
@@ -188,6 +190,7 @@ class Runtime:
             "remainder": fp32 if store.compact else 0,
             "states": store.layout.nbytes[STATES],
             **{name: getattr(self.training.buffers.get(name), "nbytes", 0) for name in (GRADIENTS, OPTIMIZER)},
+            "best_epoch": sum(each.nbytes for each in list(self.training.best.values())),
             **self.backend.buffer_bytes,
         }
         states: Sequence[StorageState] = get_args(StorageState)

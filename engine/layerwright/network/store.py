@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from layerwright.compiler.layout import MASTER, STATES, Layout
 from layerwright.core.errors import DataError, DeviceError, GraphError, unknown_name
-from layerwright.core.memory import aligned_zeros, available_bytes
+from layerwright.core.memory import aligned_zeros, all_finite, available_bytes
 from layerwright.core.shapes import format_bytes, format_shape
 from layerwright.network.encoded import Encoded
 
@@ -81,7 +81,7 @@ class ParameterStore:
     def snapshot(self, into: dict[str, np.ndarray]) -> None:
         for name in (MASTER, STATES):
             if name not in into:
-                into[name] = np.empty_like(self.buffers[name])
+                into[name] = aligned_zeros(self.buffers[name].nbytes)
             into[name][:] = self.buffers[name]
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
@@ -91,8 +91,7 @@ class ParameterStore:
 
     @property
     def is_finite(self) -> bool:
-        values = [buffer.view(np.float32) for buffer in self.buffers.values() if buffer.size]
-        return all(np.isfinite(each.min()) and np.isfinite(each.max()) for each in values)
+        return all(all_finite(buffer.view(np.float32)) for buffer in self.buffers.values())
 
 
 class Tensors(Mapping[str, np.ndarray]):

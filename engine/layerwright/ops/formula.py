@@ -253,6 +253,11 @@ def minimum(x: V, other: Any) -> V:
     return _call("minimum", x, other)
 
 
+def quick_divide(x: V, divisor: Any) -> V:
+    """x / divisor to within a unit in the last place, if the divisor is finite and not near zero. It has no gradient."""
+    return _call("quick_divide", x, divisor)
+
+
 def equal(x: V, other: Any) -> V:
     return _call("equal", x, other)
 

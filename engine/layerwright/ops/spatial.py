@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import inf
 
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import Shape, ceil_div, format_shape
@@ -99,6 +100,10 @@ class Pool(SingleOutput):
     window: Window
     formula: Expr
     fill: float
+
+    @property
+    def takes_largest(self) -> bool:
+        return self.fill == -inf
 
     def tap_gradients(self) -> list[Expr]:
         """Formulas of the window's elements and then the upstream gradient."""

@@ -107,7 +107,7 @@ class Call:
     operation: Operation
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    serial: int = field(default_factory=lambda: next(_serials))
+    serial: float = field(default_factory=lambda: next(_serials))
 
     @property
     def flops(self) -> int:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from math import log
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from layerwright import ops
 from layerwright.core.errors import PropertyError
 from layerwright.core.properties import Component, Registry, prop
 from layerwright.ops import Expr
+from layerwright.ops.formula import quick_divide
 
 
 def _rate_property(default: float) -> Any:
@@ -84,15 +86,16 @@ class Adam(Optimizer):
         return ("mean", "square")
 
     def step_scalars(self, steps: np.ndarray, rates: np.ndarray) -> Sequence[np.ndarray]:
-        correction = np.sqrt(1 - self.beta2**steps)
-        return [rates * correction / (1 - self.beta1**steps), self.epsilon * correction]
+        filled = [1 - np.exp(np.maximum(steps * log(max(beta, 1e-30)), -50)) for beta in (self.beta1, self.beta2)]
+        correction = np.sqrt(filled[1])
+        return [rates * correction / filled[0], self.epsilon * correction]
 
     def update(
         self, weight: Expr, gradient: Expr, slots: Sequence[Expr], scalars: Sequence[Expr], decays: bool
     ) -> Sequence[Expr]:
         mean = self.beta1 * slots[0] + (1 - self.beta1) * gradient
         square = self.beta2 * slots[1] + (1 - self.beta2) * gradient * gradient
-        return [weight - scalars[0] * mean / (ops.sqrt(square) + scalars[1]), mean, square]
+        return [weight - scalars[0] * quick_divide(mean, ops.sqrt(square) + scalars[1]), mean, square]
 
 
 @Optimizer.registry.register

@@ -59,9 +59,9 @@ class Loop:
         self.batch_starts = np.concatenate([[0], np.cumsum(self.batch_rows)])
         self.losses = np.zeros(len(self.batch_rows), np.float32)
         self.history, self.best_loss = History(), inf
-        self.best: dict[str, np.ndarray] = {}
+        self.best = runtime.training.best
         self.step, self.rate = 0, settings.optimizer.rate
-        self._step_seconds = self.learner.stepper.plan(self.runs[0][0]).lowered.plan.flops / 2e10 + 1e-5
+        self._step_seconds = self.learner.stepper.plan(self.runs[0][0]).lowered.plan.flops / 5e10 + 1e-5
         self._started = self._reported = self._saved = self._save_seconds = 0.0
 
     def run(self, resume: bool) -> History:
@@ -116,11 +116,12 @@ class Loop:
 
     def _train_epoch(self) -> StopReason | None:
         """Gives a reason only if the epoch is not to be counted."""
-        settings, order = self.settings, np.arange(self.rows, dtype=np.int32)
+        settings, order = self.settings, np.arange(self.rows, dtype=np.uint64)
         if settings.shuffle:
-            order = (
-                np.random.default_rng([self.seed, self.learner.state.epochs]).permutation(self.rows).astype(np.int32)
-            )
+            # Sorting by random high bits is vectorised, and so quicker than swapping.
+            order |= np.random.PCG64([self.seed, self.learner.state.epochs]).random_raw(self.rows) << np.uint64(32)
+            order.sort()
+        order = order.astype(np.int32)
         while self.step < len(self.losses):
             if self.hooks.should_stop():
                 return "stopped"
@@ -171,7 +172,8 @@ class Loop:
             history.validation_loss.append(watched)
         if watched < self.best_loss and not diverged:
             self.best_loss, history.best_epoch = watched, history.epochs
-            self.store.snapshot(self.best)
+            if history.epochs != self.epochs:  # after the last epoch, the weights themselves are the best
+                self.store.snapshot(self.best)
         self.step = 0
         self.learner.state.epochs += 1
         self._report("epoch")
@@ -207,7 +209,7 @@ class Loop:
     def _conclude(self, reason: StopReason) -> None:
         history, settings = self.history, self.settings
         compares = settings.keep_best and history.best_epoch and (self.validator or reason == "patience")
-        restores = bool(compares) or reason == "diverged" or not self.store.is_finite
+        restores = bool(compares) or reason == "diverged" or (bool(self.step) and not self.store.is_finite)
         if restores and (history.best_epoch != history.epochs or self.step or not history.best_epoch):
             self.store.restore(self.best)
         else:

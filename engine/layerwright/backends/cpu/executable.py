@@ -22,12 +22,12 @@ def _threads_used(program: Program) -> int:
 def workspace_bytes(program: Program) -> int:
     """The arena, memory shared within operations, and each thread's scratch."""
     words = program.small_shared_words + program.large_shared_words + _threads_used(program) * program.scratch_words
-    return program.plan.arena_bytes + words * ITEM_BYTES
+    return program.copies * (program.plan.arena_bytes + words * ITEM_BYTES)
 
 
 class Executable:
     def __init__(self, program: Program, report: Callable[[str], None] | None = None) -> None:
-        self.program, self.threads = program, _threads_used(program)
+        self.program, self.threads = program, program.copies * _threads_used(program)
         code = np.array(program.code, np.int64)
         _, *addresses = native.load([REPLAY, *program.kernels], program.processor, report)
         for places, address in zip(program.kernels.values(), addresses, strict=True):
@@ -49,7 +49,9 @@ class Executable:
         run = np.zeros(f.RUN_WIDTH, np.int64)
         run[list(self._tables)] = [table.ctypes.data >> 2 for table in self._tables.values()]
         run[[f.THREADS, f.JOB_COUNT, f.VARIABLE_COUNT]] = self.threads, len(jobs), len(variables)
-        run[[f.FRAME_WORDS, f.SCRATCH_WORDS]] = frame_words, program.scratch_words
+        apart = program.copies > 1
+        own_words = workspace_bytes(program) // program.copies // ITEM_BYTES if apart else program.scratch_words
+        run[[f.FRAME_WORDS, f.SCRATCH_WORDS, f.APART]] = frame_words, own_words, apart
         self._run, self._run_address, self._variables = run.data, run.ctypes.data, variables.data
         self._buffer_variables = program.buffers
         self._fixed = {

@@ -10,7 +10,7 @@ import numpy as np
 from layerwright.backends.cpu.kernels import format as f
 from layerwright.backends.cpu.kernels.catalogue import Kernel
 from layerwright.backends.cpu.processor import Processor
-from layerwright.compiler.plan import Plan
+from layerwright.compiler.plan import ARENA, Plan
 from layerwright.core.shapes import ceil_div, round_up
 from layerwright.ops.tensor import ITEM_BYTES, Tensor
 
@@ -18,7 +18,7 @@ SHARED, TABLES = "shared", "tables"
 LINE_WORDS = 16
 
 _LEAST_TASK_CYCLES = 6_000
-_AMPLE_TASK_CYCLES = 200_000
+_AMPLE_TASK_CYCLES = 400_000
 _SMALL_SHARED_WORDS = 8192
 
 
@@ -102,11 +102,14 @@ class Program:
     plan: Plan
     processor: Processor
     threads: int
+    """That share each step."""
+    copies: int = 1
+    """Threads that each take whole steps."""
     code: list[int] = field(default_factory=list)
     kernels: dict[Kernel, list[int]] = field(default_factory=dict)
     """Where each kernel's address belongs in the code."""
     jobs: list[Job] = field(default_factory=list)
-    buffers: dict[Hashable, int] = field(default_factory=dict)
+    buffers: dict[Hashable, int] = field(default_factory=lambda: {ARENA: f.ARENA, SHARED: f.SHARED})
     derived: dict[Hashable, Derived] = field(default_factory=dict)
     tables: dict[bytes, int] = field(default_factory=dict)
     table_words: int = 0
@@ -249,10 +252,13 @@ class Program:
 
     def call(self, kernel: Kernel, addresses: Sequence[Index], numbers: Sequence[int]) -> None:
         assert len(addresses) <= f.MOST_ADDRESSES
-        encoded: list[int] = []
-        for address in addresses:
-            address = address if isinstance(address, Affine) else Affine(address, {})
-            terms = [number for term in address.terms.items() if term[1] for number in term]
-            encoded += [address.constant, len(terms) // 2, *terms]
+        bases: list[int] = []
+        further: list[int] = []
+        for index, address in enumerate(addresses):
+            constant, terms = (address.constant, address.terms) if isinstance(address, Affine) else (address, {})
+            base = next((variable for variable, stride in terms.items() if stride == 1), f.ZERO)
+            bases += [constant, base]
+            further += [each for term in terms.items() if term[1] and term[0] != base for each in (index, *term)]
+        encoded = bases + further
         self.kernels.setdefault(kernel, []).append(len(self.code))
         self.code += [-1, 4 + len(encoded) + len(numbers), len(addresses), 4 + len(encoded), *encoded, *numbers]

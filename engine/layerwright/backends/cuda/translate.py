@@ -16,6 +16,7 @@ _WRAPPING = {"add": "+", "subtract": "-", "multiply": "*", "shift_left": "<<", "
 _PRIMITIVES = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in (_WRAPPING | {"divide": "/", "and": "&", "xor": "^"}).items()},
     **{name: f"{{0}} {sign} {{1}}" for name, sign in {"less": "<", "less_equal": "<=", "equal": "=="}.items()},
+    "quick_divide": "{0} / {1}",
     "negate": "-{0}",
     "abs": "fabsf({0})",
     "sqrt": "sqrtf({0})",

@@ -73,6 +73,12 @@ class Builder(ir.IRBuilder):
         words = I64(words) if isinstance(words, int) else words
         return self.gep(pointer, [words if stride is None else self.mul(words, stride)], source_etype=element)
 
+    def stack(self, words: int) -> Value:
+        with self.goto_entry_block():
+            memory = self.alloca(ir.ArrayType(F32, words))
+        memory.align, memory.type = 64, POINTER
+        return memory
+
     def table_entry(self, table: Value, index: Value) -> Value:
         return self.sext(self.load(self.offset(table, index), typ=I32), I64)
 
@@ -145,9 +151,6 @@ class Builder(ir.IRBuilder):
     def scatter(self, value: Value, pointer: Value, stride: Value, mask: Value | None) -> None:
         name = f"llvm.masked.scatter.{self._vector_name(value.type.element)}.v{self.lanes}p0"
         self.intrinsic(name, ir.VoidType(), value, *self._scattered(pointer, stride, mask, value.type.element))
-
-    def prefetch(self, pointer: Value) -> None:
-        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
     def multiply_add(self, left: Value, right: Value, total: Value, dot: str) -> Value:
         """All three are vectors of words, whatever the words hold."""

@@ -11,6 +11,8 @@ from typing import Literal, Protocol
 from layerwright.backends.cpu.processor import Processor
 from layerwright.ops.formula import Expr, walk
 
+SHORT_ROW = 512
+
 Access = Literal["vector", "scalar", "strided"]
 """How an operand moves along a row: to the next word, not at all, or by a stride."""
 Mode = Literal["store", "sum", "max"]
@@ -41,11 +43,13 @@ class MapKernel:
     outputs: tuple[tuple[Access, Mode], ...]
     storage: tuple[str, ...]
     """For each operand "word", or a narrower integer type, in whose elements its address and strides then count."""
+    short_rows: bool = False
+    """Whether it reduces along rows of at most SHORT_ROW columns."""
 
     def __repr__(self) -> str:
         number = {node: index for index, node in enumerate(walk(self.formulas))}
         nodes = [(node.name, node.value, node.dtype, *map(number.get, node.operands)) for node in number]
-        return f"MapKernel({nodes}, {[number[root] for root in self.formulas]}, {self.inputs}, {self.outputs}, {self.storage})"
+        return f"MapKernel({nodes}, {[number[root] for root in self.formulas]}, {self.inputs}, {self.outputs}, {self.storage}, {self.short_rows})"
 
     def llvm(self, processor: Processor) -> tuple[str, str]:
         return _module("map").generate(self, processor)

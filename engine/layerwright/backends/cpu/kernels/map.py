@@ -6,7 +6,7 @@ from math import inf
 from llvmlite import ir
 
 from layerwright.backends.cpu.kernels.builder import BF16, CONTRACT, F32, I32, I64, Builder, Value, Variable
-from layerwright.backends.cpu.kernels.catalogue import MapKernel
+from layerwright.backends.cpu.kernels.catalogue import SHORT_ROW, MapKernel
 from layerwright.backends.cpu.processor import Processor
 from layerwright.backends.elementary import expand_functions
 from layerwright.ops.formula import ROW_REDUCTIONS, Expr, row_depths, walk
@@ -36,11 +36,21 @@ def _to_bfloat16(b: Builder, x: Value) -> Value:
     return b.select(b.fcmp_ordered("==", x, x), rounded, quiet_nan)
 
 
+def _quick_divide(b: Builder, x: Value, y: Value) -> Value:
+    """An estimate and one Newton step leave the divider free for square roots."""
+    if b.lanes != 16:
+        return b.fdiv(x, y)
+    estimate = b.intrinsic("llvm.x86.avx512.rcp14.ps.512", b.floats, y, b.floats(None), ir.IntType(16)(-1))
+    rough = b.fmul(x, estimate)
+    return b.multiply_add(b.multiply_add(b.fneg(rough), y, x, "fp32"), estimate, rough, "fp32")
+
+
 _PRIMITIVES: dict[str, Callable[..., Value]] = {
     "add": _arithmetic("add"),
     "subtract": _arithmetic("sub"),
     "multiply": _arithmetic("mul"),
     "divide": lambda b, x, y: b.fdiv(x, y),
+    "quick_divide": _quick_divide,
     "negate": lambda b, x: b.fneg(x),
     "abs": _llvm("fabs"),
     "sqrt": _llvm("sqrt"),
@@ -108,6 +118,10 @@ class _MapGenerator:
             moves = node.name == "argument" and kernel.inputs[node.value :][:1] not in ((), ("scalar",))
             if node.name in ROW_REDUCTIONS or not (moves or any(each not in self.per_row for each in node.operands)):
                 self.per_row.add(node)
+        # An exponential that one pass has computed waits on the stack for the later ones.
+        costly = expand_functions(node for node in walk(kernel.formulas) if node.name == "exp" and kernel.short_rows)
+        self.worth_keeping = [node for node in costly if node not in self.per_row]
+        self.kept: dict[Expr, Value] = {}
 
     def generate(self) -> tuple[str, str]:
         b = self.b
@@ -127,12 +141,21 @@ class _MapGenerator:
 
     def _along_row(self, formulas: Sequence[Expr]) -> Iterator[tuple[list[Value], Value, Value | None]]:
         """The formulas' values, the column and the mask: once in the loop over whole vectors, once for the rest."""
-        b = self.b
+        b, needed = self.b, walk(formulas, stop=[*self.row_values, *self.kept])
+        new = {node: b.stack(SHORT_ROW) for node in self.worth_keeping if node in needed}
+
+        def values(column: Value, mask: Value | None) -> tuple[list[Value], Value, Value | None]:
+            known = self.row_values | {node: b.load_vector(b.offset(at, column)) for node, at in self.kept.items()}
+            results = self._evaluate(formulas, known, column, mask)
+            for node, at in new.items():
+                b.store_vector(known[node], b.offset(at, column))
+            return results, column, mask
+
         with b.loop(self.whole_columns, b.lanes) as column:
-            yield self._evaluate(formulas, dict(self.row_values), column, None), column, None
+            yield values(column, None)
         with b.if_then(b.icmp_signed("<", self.whole_columns, self.columns)):
-            column, mask = self.whole_columns, self.tail_mask
-            yield self._evaluate(formulas, dict(self.row_values), column, mask), column, mask
+            yield values(self.whole_columns, self.tail_mask)
+        self.kept |= new
 
     def _reduce(self, nodes: Sequence[Expr]) -> None:
         reductions = [_Reduction(self.b, node.name.removeprefix("row_")) for node in nodes]

@@ -40,15 +40,13 @@ def _run_task(run: Pointer, frame: Pointer, task: int) -> None:
                 variables[counter] = 0
                 at += 4
         else:
-            cursor = at + 4
+            terms, numbers = at + 4 + 2 * code[at + 2], at + code[at + 3]
             for i in range(code[at + 2]):
-                address, stop = code[cursor], cursor + 2 + 2 * code[cursor + 1]
-                cursor += 2
-                while cursor < stop:
-                    address += variables[code[cursor]] * code[cursor + 1]
-                    cursor += 2
-                frame[i] = address
-            call_kernel(code[at], frame, shifted(code, at + code[at + 3]))
+                frame[i] = code[at + 4 + 2 * i] + variables[code[at + 5 + 2 * i]]
+            while terms < numbers:
+                frame[code[terms]] += variables[code[terms + 1]] * code[terms + 2]
+                terms += 3
+            call_kernel(code[at], frame, shifted(code, numbers))
             at += code[at + 1]
 
 
@@ -108,14 +106,22 @@ def _work(run: Pointer, board: Pointer, thread: int, alone: bool) -> None:
     variables[f.SCRATCH] += thread * run[f.SCRATCH_WORDS]
     tasks = jobs[(run[f.JOB_COUNT] - 1) * f.JOB_WIDTH + 1]
     mode = swap_float_mode(_FLUSH_DENORMALS)
-    for step in range(run[f.STEPS]):
+    apart = run[f.APART] != 0 and not alone
+    if apart:
+        variables[f.ARENA] += thread * run[f.SCRATCH_WORDS]
+        variables[f.SHARED] += thread * run[f.SCRATCH_WORDS]
+    step = atomic_add(board, f.CLAIMS, 1) if apart else 0
+    while step < run[f.STEPS]:
         variables[f.STEP] = step
-        if alone:
+        if alone or apart:
             for task in range(tasks):
                 _run_task(run, frame, task)
         else:
             for job in range(run[f.JOB_COUNT]):
                 _share_job(run, board, frame, thread, shifted(jobs, job * f.JOB_WIDTH), step * tasks)
+        if apart:
+            atomic_add(board, f.DONE, tasks)
+        step = atomic_add(board, f.CLAIMS, 1) if apart else step + 1
     swap_float_mode(mode)
     if thread == 0 and not alone:
         _wait_for_tasks(board, run[f.STEPS] * tasks)

@@ -43,7 +43,10 @@ _LEAST_SHARED_WORK = 2_000_000
 
 def lower(plan: Plan, processor: Processor, threads: int) -> Program:
     traffic = sum(tensor.size for call in plan.calls for tensor in (*call.inputs, *call.outputs))
-    program = Program(plan, processor, threads if plan.flops + 8 * traffic >= _LEAST_SHARED_WORK else 1)
+    if plan.steps_apart:
+        program = Program(plan, processor, 1, copies=threads)
+    else:
+        program = Program(plan, processor, threads if plan.flops + 8 * traffic >= _LEAST_SHARED_WORK else 1)
     for call in plan.calls:
         program.next_operation()
         LOWERINGS[type(core_of(call).operation)](program, call)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
-from layerwright.backends.cpu.kernels.catalogue import Access, MapKernel, Mode
+from layerwright.backends.cpu.kernels.catalogue import SHORT_ROW, Access, MapKernel, Mode
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region, split
 from layerwright.core.shapes import Shape, round_up
 from layerwright.ops.composites import expand_composites
@@ -109,7 +109,9 @@ def evaluate(
     count = len(prepared.used_inputs)
     modes = tuple(zip(access[count:], (view.mode for view in outputs), strict=True))
     storage = tuple("word" if view.storage == "float32" else view.storage for view in views)
-    kernel = MapKernel(prepared.formulas, tuple(access[:count]), modes, storage)
+    kernel = MapKernel(
+        prepared.formulas, tuple(access[:count]), modes, storage, prepared.by_rows and shape[-1] <= SHORT_ROW
+    )
     inner = axes[-3:]
     numbers = [*(extent for extent, _ in inner), *(strides[i] for i in range(len(views)) for _, strides in inner)]
     for addresses in _nested(program, axes[:-3], [view.address for view in views]):

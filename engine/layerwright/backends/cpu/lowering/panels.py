@@ -9,7 +9,8 @@ from layerwright.backends.cpu.lowering.maps import View, copy
 from layerwright.backends.cpu.program import Index, Program
 from layerwright.core.shapes import ceil_div, round_up
 
-_STAYS_IN_L1_WORDS = 4096
+_STAYS_IN_L1_WORDS, _STAYS_IN_L2_WORDS = 4096, 262_144
+_FEW_ROWS = 128
 
 
 class Matrix(NamedTuple):
@@ -98,7 +99,9 @@ def as_it_lies(program: Program, matrix: Packable, depth: int, rows: int) -> Pan
     if not isinstance(matrix, Matrix) or matrix.column_stride != 1:
         return None
     compact = matrix.row_stride <= program.processor.panel or depth * matrix.row_stride <= _STAYS_IN_L1_WORDS
-    return Panels(*matrix) if compact or rows <= 12 else None
+    # Wide panels that stay in the second-level cache are read well enough where they are.
+    near = program.processor.panel >= 64 and depth * matrix.row_stride <= _STAYS_IN_L2_WORDS
+    return Panels(*matrix) if compact or rows <= (_FEW_ROWS if near else 12) else None
 
 
 def in_scratch(program: Program, matrix: Packable | Panels, depth: int, columns: int, rows: int) -> Panels:

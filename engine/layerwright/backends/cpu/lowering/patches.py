@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +92,9 @@ class Patches:
     def element_offsets(self) -> np.ndarray:
         return np.add.outer(np.array(self.tap_offsets, int), np.arange(self.channels)).ravel()
 
+    def tap_views(self, staged: Staged) -> list[View]:
+        return [View(staged.corners.address + offset, staged.corners.strides) for offset in self.tap_offsets]
+
     def split(self, parts: int) -> Sequence[Part]:
         """By images; by lines too if there are fewer images than parts."""
         bands = split(self.grid[0], ceil_div(parts, self.shape[0]))
@@ -164,3 +168,31 @@ class Patches:
         for corners, first, rows in self.staged(program, part, size, group):
             offsets = np.tensordot(corners.strides[:3], np.indices(rows.counts), 1).ravel()
             yield Stretch(first, rows.total, corners.address, program.table(offsets), rows)
+
+
+def phases(
+    address: Index, window: Window, image: Shape, upstream: Shape, groups: int
+) -> Iterator[tuple[Patches, list[int]]]:
+    """Pixels at the same position within a stride are reached by the same taps: each such phase is a plain convolution.
+
+    Gives the upstream gradient's windows for each phase, and the numbers of the taps that they meet.
+    """
+    window, (image, upstream) = upright(window, image, upstream)
+    (_, height, width, _), (down, across) = image, window.stride
+    for y, x in product(range(min(down, height)), range(min(across, width))):
+        reaches = ((y + window.before[0] - tap[0], x + window.before[1] - tap[1]) for tap in window.taps)
+        taps = {
+            i: (dy // down, dx // across) for i, (dy, dx) in enumerate(reaches) if not dy % down and not dx % across
+        }
+        top, left = (min((tap[axis] for tap in taps.values()), default=0) for axis in (0, 1))
+        patches = Patches(
+            address,
+            upstream,
+            upstream[3] // groups,
+            grid=(ceil_div(height - y, down), ceil_div(width - x, across)),
+            stride=(1, 1),
+            before=(-top, -left),
+            taps=[(dy - top, dx - left) for dy, dx in taps.values()],
+            result_rows=(y * width + x, height * width, down * width, across),
+        )
+        yield patches, list(taps)

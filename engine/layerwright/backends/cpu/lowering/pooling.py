@@ -2,13 +2,11 @@
 
 from layerwright.backends.cpu.lowering.maps import View, copy, evaluate, fill, fill_words, map_cycles, strides_of
 from layerwright.backends.cpu.lowering.patches import Patches, upright
-from layerwright.backends.cpu.lowering.sink import Rows, Sink
+from layerwright.backends.cpu.lowering.sink import BLOCK_WORDS, Rows, Sink
 from layerwright.backends.cpu.program import Part, Program, split
 from layerwright.core.shapes import Shape
 from layerwright.ops.spatial import Pool, PoolGradient
 from layerwright.ops.tensor import Call
-
-_BLOCK_WORDS = 6144
 
 
 def lower_pool(program: Program, call: Call) -> None:
@@ -21,10 +19,9 @@ def lower_pool(program: Program, call: Call) -> None:
     )
     for task, part in program.tasks(parts, reads=call.inputs, writes=sink.writes(len(parts))):
         sink.start(task)
-        for corners, _, rows in patches.staged(program, part, max(_BLOCK_WORDS // sink.width, 1)):
-            block = sink.block(rows, Part(0, sink.width))
-            taps = [View(corners.address + offset, corners.strides) for offset in patches.tap_offsets]
-            evaluate(program, block.shape, [pool.formula], taps, [block.view])
+        for staged in patches.staged(program, part, max(BLOCK_WORDS // sink.width, 1)):
+            block = sink.block(staged.rows, Part(0, sink.width))
+            evaluate(program, block.shape, [pool.formula], patches.tap_views(staged), [block.view])
             sink.deliver(block)
     sink.finish()
 
@@ -59,7 +56,7 @@ def lower_pool_gradient(program: Program, call: Call) -> None:
     parts = split(image[0], program.parts(sink.cycles + map_cycles(program, upstream.size, formulas, 2 * count)))
     for task, part in program.tasks(parts, reads=call.inputs, writes=sink.writes(len(parts))):
         sink.start(task)
-        for some in program.blocks(part, _BLOCK_WORDS // padded_words):
+        for some in program.blocks(part, BLOCK_WORDS // padded_words):
             shape = (some.extent, *image[1:])
             block = sink.block(Rows.of(Part(some.start * pixels, some.extent * pixels)), Part(0, sink.width))
             source = View(program.address(images), strides_of(image)).moved(0, some.start)

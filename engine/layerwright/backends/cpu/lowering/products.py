@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from layerwright.backends.cpu.lowering.maps import View, copy
 from layerwright.backends.cpu.lowering.narrowing import Narrowing
 from layerwright.backends.cpu.lowering.panels import (
     Left,
@@ -19,19 +18,21 @@ from layerwright.backends.cpu.lowering.panels import (
     offsets,
     product_cycles,
 )
-from layerwright.backends.cpu.lowering.sink import Block, Rows, Sink
+from layerwright.backends.cpu.lowering.sharing import SplitAxis, split_axis_for
+from layerwright.backends.cpu.lowering.sink import BLOCK_WORDS, Block, Rows, Sink
 from layerwright.backends.cpu.lowering.weights import right_side
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region, split
 from layerwright.core.shapes import ceil_div, round_up
 from layerwright.ops.products import MatMul
 from layerwright.ops.tensor import Call, Tensor
 
-# In words. Packed panels and an accumulating block each fit a third of a 1 MiB second-level cache.
-_PACKED_WORDS = 65_536
+# In words. Packed panels and an accumulating block each fit half of a 1 MiB second-level cache.
+_PACKED_WORDS = 131_072
 _ACCUMULATING_WORDS = 65_536
-_RESULT_BLOCK_WORDS = 6144
 _LONGEST_DEPTH = 1024
 _DEPTH_CHUNK = 256
+_ROWS_PER_PACKING = 512
+_LEAST_BLOCK_ROWS = 36
 
 
 class Stretch(NamedTuple):
@@ -117,46 +118,41 @@ class Product:
     """Columns from one group's right-hand side to the next."""
     sums_over_batch: bool = False
 
-    def emit(self, reads: Sequence[Tensor | Region]) -> None:
+    def emit(self, reads: Sequence[Tensor | Region], axis: SplitAxis) -> None:
         program, sink = self.program, self.sink
-        splits = self._splits()
-        depth_parts, tasks_per_part = len(splits[0]), prod(map(len, splits[1:]))
-        if depth_parts == 1:
-            for task, *parts in program.tasks(*splits, reads=reads, writes=sink.writes(tasks_per_part)):
+        depths, groups, rows, columns = self._splits(axis)
+        # Threads start with consecutive tasks, so the axis that they are to keep goes outermost.
+        turn = 1 if axis != "columns" else -1
+        splits, size = [depths, groups, *[rows, columns][::turn]], round_up(sink.result.size, LINE_WORDS)
+        partial = program.shared(len(depths) * size) if len(depths) > 1 else None
+        writes = [partial] if partial else sink.writes(prod(map(len, splits)))
+        for task, depth, group, *others in program.tasks(*splits, reads=reads, writes=writes):
+            if partial is None:
                 sink.start(task)
-                self._task(None, *parts)
-        else:
-            size = round_up(sink.result.size, LINE_WORDS)
-            partial = program.shared(depth_parts * size)
-            for _, *parts in program.tasks(*splits, reads=reads, writes=[partial]):
-                self._task(partial.address + parts[0].number * size, *parts)
-            self._combine(partial, depth_parts, size, reads)
+            self._task(partial.address + depth.number * size if partial else None, depth, group, *others[::turn])
+        if partial:
+            sink.deliver_sum(partial, len(depths), size)
 
-    def _splits(self) -> list[Sequence[Part]]:
-        """Parts of the depth, groups, rows and columns. The longest axis goes first: its operand is then read once."""
+    def _splits(self, axis: SplitAxis) -> list[Sequence[Part]]:
+        """Parts of the depth, groups, rows and columns: of `axis` as far as it goes, and then of the others."""
         program, rows, depth, panel = self.program, self.rows.count, self.depth.count, self.program.processor.panel
-        cycles = self.groups * product_cycles(program, rows, self.columns, depth)
-        parts = program.parts(cycles + self.sink.cycles)
-        long_sum = (
-            self.sums_over_batch
-            and depth >= 2 * min(rows, self.columns)
-            and rows * self.columns <= 4 * _ACCUMULATING_WORDS
+        parts = program.parts(self.groups * product_cycles(program, rows, self.columns, depth) + self.sink.cycles)
+        # Each part of the depth has its own copy of the result, which a short part doesn't repay.
+        deep = min(
+            parts, program.threads * max(1, depth // (8 * program.threads * min(rows, self.columns))), depth // 16
         )
-        deep = min(parts, depth // min(rows, self.columns), depth // 32) if long_sum else 1
-        depth_parts = self.depth.split(deep - deep % program.threads if deep > program.threads else deep)
-        parts = ceil_div(parts, len(depth_parts))
-        groups = split(self.groups, parts)
-        parts = ceil_div(parts, len(groups))
-        # Each part of the rows packs the right-hand side for itself, which few rows don't repay.
-        by_rows = parts if rows >= self.columns * (parts if rows < 128 * parts else 1) else 1
-        panels = ceil_div(self.columns, panel)
-        by_columns = max(
-            count
-            for count in range(1, parts + 1)
-            if parts % count == 0 and count * by_rows <= parts and (panels % count == 0 or panels >= 3 * count)
+        depths = self.depth.split(deep if axis == "depth" else 1)
+        groups = split(self.groups, ceil_div(parts, len(depths)))
+        parts, panels = ceil_div(parts, len(depths) * len(groups)), ceil_div(self.columns, panel)
+        # Likewise each part of the rows packs the right-hand side for itself.
+        enough_rows = 6 if isinstance(self.right, Panels) else _ROWS_PER_PACKING
+        by_rows = (
+            1 if axis == "columns" else min(parts, max(rows // enough_rows, ceil_div(program.threads, len(depths))))
         )
+        even = (n for n in range(1, parts // by_rows + 1) if not parts % n and (not panels % n or panels >= 3 * n))
+        by_columns = max(even)
         return [
-            depth_parts,
+            depths,
             groups,
             self.rows.split(min(parts // by_columns, ceil_div(rows, 6))),
             split(self.columns, by_columns, panel),
@@ -167,15 +163,22 @@ class Product:
         along, height = self.depth.extent(depth), self.rows.extent(rows).extent
         # A long sum streams both sides past one block of results; otherwise panels stay while the rows stream past.
         streams = self.sums_over_batch and along.extent > _DEPTH_CHUNK
-        width = _PACKED_WORDS // (_DEPTH_CHUNK if streams else max(along.extent, 1))
+        streamed_depth = _DEPTH_CHUNK * (2 if 2 * _DEPTH_CHUNK * columns.extent <= _PACKED_WORDS // 2 else 1)
+        width = _PACKED_WORDS // (streamed_depth if streams else max(along.extent, 1))
         for group in program.loop(groups.extent):
             group += groups.start
             right = self.right.at(0, group * self.group_stride)
             for span in program.blocks(columns, max(width // panel, 1) * panel, panel):
                 if streams:
-                    block_rows, chunk, side = _ACCUMULATING_WORDS // span.extent, _DEPTH_CHUNK, right.at(0, span.start)
+                    block_rows, chunk, side = (
+                        _ACCUMULATING_WORDS // span.extent,
+                        streamed_depth,
+                        right.at(0, span.start),
+                    )
                 else:
-                    block_rows = max(_RESULT_BLOCK_WORDS // span.extent, 24 if along.extent <= _LONGEST_DEPTH else 192)
+                    block_rows = max(
+                        BLOCK_WORDS // span.extent, _LEAST_BLOCK_ROWS if along.extent <= _LONGEST_DEPTH else 192
+                    )
                     chunk = _LONGEST_DEPTH if along.extent <= _LONGEST_DEPTH else _DEPTH_CHUNK
                     side = in_scratch(program, right.at(along.start, span.start), along.extent, span.extent, height)
                     side = side.at(along.start * -1, 0)
@@ -202,18 +205,6 @@ class Product:
             return self.sink.block(rows, columns)
         return Block(partial + rows.first * self.sink.width + columns.start, self.sink.width, rows, columns)
 
-    def _combine(self, partial: Region, count: int, size: int, reads: Sequence[Tensor | Region]) -> None:
-        """Adds the parts of the depth into the first, in order, and delivers that."""
-        program, sink = self.program, self.sink
-        shares = split(self.rows.count, program.parts(sink.cycles + count * size / 8))
-        for task, share in program.tasks(shares, reads=reads, writes=[partial, *sink.writes(len(shares))]):
-            sink.start(task)
-            for rows in program.blocks(share, _RESULT_BLOCK_WORDS // sink.width):
-                block = self._block(partial.address, Rows.of(rows), Part(0, sink.width))
-                others, first = View(block.address + size, (size, 1)), View(block.address, (0, 1), "sum")
-                copy(program, (count - 1, rows.extent * sink.width), others, first)
-                sink.deliver(block, in_place=False)
-
 
 def lower_matmul(program: Program, call: Call) -> None:
     sink = Sink(program, call)
@@ -231,5 +222,11 @@ def lower_matmul(program: Program, call: Call) -> None:
         right = right_side(program, other, operation.transpose_right, narrowing.arithmetic, narrowing.packing)
     axes = Even(rows, strides[0], left.address), Even(words, strides[1])
     product = Product(program, sink, *axes, right, columns, narrowing.dot, sums_over_batch=operation.transpose_left)
-    product.emit([*call.inputs, *left.regions, *reads])
+    if operation.transpose_left:
+        axis = split_axis_for(program, "weight_gradient", depth, rows, columns)
+    elif operation.transpose_right:
+        axis = split_axis_for(program, "input_gradient", rows, columns, depth)
+    else:
+        axis = split_axis_for(program, "forward", rows, depth, columns)
+    product.emit([*call.inputs, *left.regions, *reads], axis)
     sink.finish()

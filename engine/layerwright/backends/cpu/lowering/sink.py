@@ -1,14 +1,23 @@
 """Where an operation's blocks of results go: straight to its output, or through the map that is fused to it."""
 
+from collections.abc import Sequence
+from functools import reduce
+from itertools import count, islice
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 from layerwright.backends.cpu.lowering.maps import PartialResults, View, copy, evaluate, map_cycles, strided, strides_of
-from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region
+from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region, split
 from layerwright.compiler.fusion import Fused
 from layerwright.core.shapes import Shape, round_up
 from layerwright.ops.elementwise import Map
+from layerwright.ops.formula import argument, constant
 from layerwright.ops.tensor import Call, Tensor
+
+BLOCK_WORDS = 6144
+"""Results are delivered in blocks that fit the first-level cache."""
+_TERMS_AT_ONCE = 5
 
 
 class Rows(NamedTuple):
@@ -49,6 +58,15 @@ class Block(NamedTuple):
     @property
     def view(self) -> View:
         return View(self.address, (*(stride * self.stride for stride in strides_of(self.rows.counts)), 1))
+
+
+def add_up(program: Program, block: Block, terms: Sequence[Sequence[View]]) -> None:
+    """Fills a block with a sum of products, a few terms in each pass."""
+    for first in range(0, max(len(terms), 1), _TERMS_AT_ONCE):
+        some, arguments = terms[first : first + _TERMS_AT_ONCE], map(argument, count())
+        total = sum((reduce(mul, islice(arguments, len(term))) for term in some), constant(0))
+        result = block.view._replace(mode="sum" if first else "store")
+        evaluate(program, block.shape, [total], [view for term in some for view in term], [result])
 
 
 class Sink:
@@ -103,19 +121,30 @@ class Sink:
         stride = round_up(columns.extent, LINE_WORDS) if columns.extent < self.width else self.width
         return Block(self.program.scratch(rows.total * stride), stride, rows, columns)
 
-    def deliver(self, block: Block, in_place: bool = True) -> None:
-        """`in_place` says that the block is one that `block` gave."""
+    def deliver(self, block: Block) -> None:
         if self.epilogue is not None:
             inputs = [
                 block.view if tensor is self.result else self._view(tensor, block) for tensor in self.epilogue.inputs
             ]
             outputs = [self._view(tensor, block) for tensor in self.call.outputs]
             formulas = [result.formula for result in self._map.results]
-            if in_place and self._host is self.result and block.rows.consecutive:
+            if self._host is self.result and block.rows.consecutive:
                 del formulas[index := self.call.outputs.index(self.result)], outputs[index]
             evaluate(self.program, block.shape, formulas, inputs, outputs)
-        elif not (in_place and block.rows.consecutive):
+        elif self._host is None or not block.rows.consecutive:
             copy(self.program, block.shape, block.view, self._view(self.result, block))
+
+    def deliver_sum(self, partial: Region, copies: int, size: int) -> None:
+        """A job that adds several copies of the result, `size` words apart, in order."""
+        program = self.program
+        shares = split(self.result.size // self.width, program.parts(self.cycles + copies * size / 8))
+        for task, share in program.tasks(shares, reads=[*self.call.inputs, partial], writes=self.writes(len(shares))):
+            self.start(task)
+            for rows in program.blocks(share, BLOCK_WORDS // self.width):
+                block = self.block(Rows.of(rows), Part(0, self.width))
+                first = partial.address + rows.start * self.width
+                add_up(program, block, [[View(first + i * size, (self.width, 1))] for i in range(copies)])
+                self.deliver(block)
 
     def finish(self) -> None:
         for partial in self._unfinished:
