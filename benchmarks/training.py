@@ -35,7 +35,9 @@ def main():
     for name in names:
         check_against_pytorch(name)
         torch = best_of(name, "torch", "eager", "compile", environment=environment)
-        jax = {"speed": 0} if options.avx2 else best_of(name, "jax", "step", "scan")
+        # Inside scan, JAX convolves some twenty times more slowly; cnn shows that in every run.
+        modes = ["step"] if name in OTHER and len(ALL[name].shape) == 3 else ["step", "scan"]
+        jax = {"speed": 0} if options.avx2 else best_of(name, "jax", *modes)
         ours = best_of(name, "layerwright", "fp32", environment=environment)
         ratios.append(ours["speed"] / max(torch["speed"], jax["speed"]))
         share, memory = ours["speed"] * training_flops(ALL[name]) / limit, ours["peak"] / torch["peak"]

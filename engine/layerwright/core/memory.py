@@ -2,6 +2,7 @@
 
 import mmap
 from contextlib import suppress
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from layerwright.core.errors import DeviceError
 from layerwright.core.shapes import ALIGNMENT, format_bytes
 
-_HUGE_PAGE, _PIECE = 2**21, 2**17
+_HUGE_PAGE = 2**21
 
 
 def aligned_zeros(nbytes: int) -> np.ndarray:
@@ -29,9 +30,9 @@ def aligned_zeros(nbytes: int) -> np.ndarray:
 
 
 def all_finite(array: np.ndarray) -> bool:
-    """In pieces that stay in cache, since this reads a whole data set or all the weights."""
-    values = array.ravel("K")
-    return all(np.isfinite(values[start : start + _PIECE]).all() for start in range(0, values.size, _PIECE))
+    """This reads a whole data set or all the weights. A finite sum settles it in one quick pass."""
+    with np.errstate(all="ignore"):
+        return isfinite(np.einsum("i->", array.ravel("K"))) or bool(np.isfinite(array).all())
 
 
 def available_bytes() -> int:

@@ -3,6 +3,7 @@
 Validation, JSON, `key=value` strings, forms and reference pages all derive from one declaration.
 """
 
+import operator
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -67,8 +68,7 @@ class Property:
         return ("",) if self.kind == "text" else ("", "none")
 
     def admits(self, number: float) -> bool:
-        checks = {"ge": np.greater_equal, "gt": np.greater, "le": np.less_equal, "lt": np.less}
-        return all(checks[name](number, bound) for name, bound in self.limits.items())
+        return all(getattr(operator, name)(number, bound) for name, bound in self.limits.items())
 
     def format(self, value: Any) -> str:
         if value is None:

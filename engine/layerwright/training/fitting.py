@@ -80,7 +80,7 @@ def fit(
     Ctrl-C ends it as `should_stop` does.
     """
     loss = options.pop("loss", None)
-    settings = (settings or TrainingSettings()).replace(**options)
+    settings = settings.replace(**options) if settings else TrainingSettings(**options)
     if learning_rate is not None:
         settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
     if resume and checkpoint is None:

@@ -114,14 +114,19 @@ class Loop:
             )
         return np.minimum(progress, 1)
 
+    def _order(self) -> np.ndarray:
+        order = np.arange(self.rows, dtype=np.int32)
+        if self.settings.shuffle:
+            # Row numbers under random high bits: sorting is vectorised, and so quicker than swapping.
+            keys = np.random.PCG64([self.seed, self.learner.state.epochs]).random_raw(self.rows)
+            keys.view(np.int32)[::2] = order
+            keys.sort()
+            order[:] = keys.view(np.int32)[::2]
+        return order
+
     def _train_epoch(self) -> StopReason | None:
         """Gives a reason only if the epoch is not to be counted."""
-        settings, order = self.settings, np.arange(self.rows, dtype=np.uint64)
-        if settings.shuffle:
-            # Sorting by random high bits is vectorised, and so quicker than swapping.
-            order |= np.random.PCG64([self.seed, self.learner.state.epochs]).random_raw(self.rows) << np.uint64(32)
-            order.sort()
-        order = order.astype(np.int32)
+        settings, order = self.settings, self._order()
         while self.step < len(self.losses):
             if self.hooks.should_stop():
                 return "stopped"

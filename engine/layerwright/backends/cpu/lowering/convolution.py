@@ -1,6 +1,5 @@
 """Convolution and its gradients, as products that read their windows in place."""
 
-
 from layerwright.backends.cpu.lowering import depthwise
 from layerwright.backends.cpu.lowering.narrowing import Narrowing
 from layerwright.backends.cpu.lowering.panels import Matrix, packed_panels, packed_words

@@ -16,7 +16,10 @@ from layerwright.ops.codecs.base import from_bfloat16
 from layerwright.ops.codecs.plain import ACTIVATION_ZERO, activation_level
 from layerwright.ops.formula import Expr, argument, to_bfloat16, to_int
 from layerwright.ops.layout import with_extent
+from layerwright.ops.spatial import ConvolutionWeightGradient
 from layerwright.ops.tensor import Call, Tensor
+
+_LEAST_SIDE = 24
 
 
 def joined(codes: Sequence[Expr]) -> Expr:
@@ -36,6 +39,12 @@ class Narrowing:
 
     def __init__(self, program: Program, call: Call, run: int) -> None:
         self.program, self.arithmetic = program, getattr(call.operation, "arithmetic", "fp32")
+        sums_over_batch = isinstance(call.operation, ConvolutionWeightGradient) or getattr(
+            call.operation, "transpose_left", 0
+        )
+        result = call.outputs[0]
+        if sums_over_batch and min(result.shape[-1], result.size // result.shape[-1]) < _LEAST_SIDE:
+            self.arithmetic = "fp32"  # rounding the operands of so thin a gradient would cost more than it saves
         packing = program.processor.packing(self.arithmetic)
         self.packing = 1 if run % packing else packing
         self.dot = self.arithmetic if self.packing > 1 else "fp32"
