@@ -21,6 +21,8 @@ AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    # PyTorch would reuse code that it generated for wider vectors.
+    "TORCHINDUCTOR_CACHE_DIR": str(Path(tempfile.gettempdir(), "torchinductor-avx2")),
 }
 
 
@@ -44,10 +46,17 @@ def peak_bytes():
     return int(status["VmHWM"].split()[0]) * 1024
 
 
+def gpu_peak_bytes(library):
+    if library == "layerwright":
+        return import_module("cupy").get_default_memory_pool().total_bytes()
+    return import_module(f"benchmarks.peers.in_{library}").gpu_peak_bytes()
+
+
 def ours(workload, mode, rows):
     import layerwright as lw
 
-    net, (x, y) = workload.network(precision="bf16" if mode == "bf16" else "fp32"), workload.data(rows)
+    precision = next((each for each in ("bf16", "tf32") if each in mode), "fp32")
+    net, (x, y) = workload.network(device="cuda" if "cuda" in mode else "cpu", precision=precision), workload.data(rows)
     if rows:
         net = net if mode == "fp32" else net.compact(mode)
         return lambda: net.predict(x)
@@ -105,7 +114,7 @@ def main(name, library, mode, rows, folder):
         ours(workload, mode, rows) if library == "layerwright" else theirs(library, workload, mode, rows, Path(folder))
     )
     speed = (rows or workload.batch * workload.batches) / seconds_per_call(function)
-    print(json.dumps({"speed": speed, "peak": peak_bytes()}))
+    print(json.dumps({"speed": speed, "peak": gpu_peak_bytes(library) if "cuda" in mode else peak_bytes()}))
 
 
 if __name__ == "__main__":

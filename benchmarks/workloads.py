@@ -20,7 +20,7 @@ class Workload:
         net = lw.Network(self.shape)
         for layer in self.layers:
             net.add(lw.Layer.registry.resolve(layer))
-        return net.compile(device="cpu", **compile_options)
+        return net.compile(**{"device": "cpu"} | compile_options)
 
     def data(self, rows=None):
         random, rows = np.random.default_rng(0), rows or self.batch * self.batches
@@ -31,7 +31,7 @@ class Workload:
             x = random.standard_normal((rows, *self.shape), np.float32)
         if self.loss == "mse":
             return x, random.standard_normal((rows, outputs), np.float32)
-        return x, random.integers(0, outputs, rows)
+        return x, random.integers(0, outputs, x.shape if "tied_to" in self.layers[-1] else rows)
 
 
 def mlp(*widths):
@@ -114,4 +114,16 @@ OTHER = {
 }
 
 DEEP_TRANSFORMER = Workload((64,), transformer(blocks=12), "cross_entropy", 32, 3)
-ALL = {**MAIN, **OTHER, "transformer-12": DEEP_TRANSFORMER}
+GPT_2 = (
+    "embedding vocabulary=50257 width=768 positions=learned",
+    *["transformer_block heads=12 hidden=3072 causal=true activation=gelu_tanh"] * 12,
+    "layer_norm",
+    "dense units=50257 tied_to=embedding_1 bias=false",
+)
+LARGE = {
+    "mlp-1024": Workload((1024,), mlp(1024, 1024, 1024, 10), "cross_entropy", 8192, 16),
+    "resnet-18-batch-128": replace(OTHER["resnet-18"], batch=128, batches=4),
+    "gpt-2": Workload((1024,), GPT_2, "cross_entropy", 8, 4),
+}
+
+ALL = {**MAIN, **OTHER, **LARGE, "transformer-12": DEEP_TRANSFORMER}

@@ -7,7 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-ACTIVATIONS = {"identity": lambda x: x, "relu": jax.nn.relu, "gelu": partial(jax.nn.gelu, approximate=False)}
+ACTIVATIONS = {
+    "identity": lambda x: x,
+    "relu": jax.nn.relu,
+    "gelu": partial(jax.nn.gelu, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+}
 
 
 def inner(p, name):
@@ -15,7 +20,7 @@ def inner(p, name):
 
 
 def dense(p, x, activation="identity", **_):
-    return ACTIVATIONS[activation](x @ p["weight"] + p["bias"])
+    return ACTIVATIONS[activation](x @ p["weight"] + p.get("bias", 0))
 
 
 def conv2d(p, x, stride, margin, padding="valid", groups=1, activation="identity", **_):
@@ -65,39 +70,55 @@ def recurrent(p, x, kind, units, sequence, **_):
         return (h, state[1]), h
 
     projected = x.swapaxes(0, 1) @ p["input_weight"] + p["bias"][: p["input_weight"].shape[1]]
-    (last, _), outputs = lax.scan(lstm if kind == "lstm" else gru, (jnp.zeros((len(x), units)),) * 2, projected)
+    (last, _), outputs = lax.scan(
+        lstm if kind == "lstm" else gru, (jnp.zeros((len(x), units), x.dtype),) * 2, projected
+    )
     return outputs.swapaxes(0, 1) if sequence else last
 
 
-def transformer_block(p, x, heads, **_):
+def transformer_block(p, x, heads, causal, activation, **_):
     h = normalised(inner(p, "attention_norm"), x, -1)
     q, k, v = (
         dense(inner(p, f"attention.{name}"), h).reshape(*x.shape[:2], heads, -1) for name in ("query", "key", "value")
     )
-    x = x + dense(inner(p, "attention.output"), jax.nn.dot_product_attention(q, k, v).reshape(x.shape))
-    return x + dense(inner(p, "down"), dense(inner(p, "up"), normalised(inner(p, "feed_forward_norm"), x, -1), "gelu"))
+    x = x + dense(
+        inner(p, "attention.output"), jax.nn.dot_product_attention(q, k, v, is_causal=causal).reshape(x.shape)
+    )
+    return x + dense(
+        inner(p, "down"), dense(inner(p, "up"), normalised(inner(p, "feed_forward_norm"), x, -1), activation)
+    )
 
 
 LAYERS = {
     **{each.__name__: each for each in (dense, conv2d, max_pool2d, batch_norm, residual_block, transformer_block)},
     "input": lambda p, x, **_: x,
     "flatten": lambda p, x, **_: x.reshape(len(x), -1),
-    "embedding": lambda p, x, **_: p["weight"][x],
+    "embedding": lambda p, x, **_: p["weight"][x] + p.get("position_weight", 0),
+    "layer_norm": lambda p, x, **_: normalised(p, x, -1),
     "global_average_pool": lambda p, x, **_: x.mean(tuple(range(1, x.ndim - 1))),
     "lstm": recurrent,
     "gru": recurrent,
 }
 
 
-def loss_of(graph, loss, parameters, x, y):
+def loss_of(graph, loss, dtype, parameters, x, y):
+    parameters = {name: value.astype(dtype) for name, value in parameters.items()}
+    x = x.astype(dtype) if x.dtype == jnp.float32 else x
     for row in graph["layers"]:
-        x = LAYERS[row["layer"]["kind"]](inner(parameters, row["label"]), x, **row["layer"])
+        tied = {"weight": parameters[f"{owner}.weight"].T} if (owner := row["layer"].get("tied_to")) else {}
+        x = LAYERS[row["layer"]["kind"]](inner(parameters, row["label"]) | tied, x, **row["layer"])
+    x = x.astype(jnp.float32)
     return (
-        jnp.mean((x - y) ** 2) if loss == "mse" else -jnp.take_along_axis(jax.nn.log_softmax(x), y[:, None], 1).mean()
+        jnp.mean((x - y) ** 2)
+        if loss == "mse"
+        else -jnp.take_along_axis(jax.nn.log_softmax(x), y[..., None], -1).mean()
     )
 
 
 def trainer(graph, tensors, workload, mode):
+    jax.config.update("jax_platforms", "cuda" if "cuda" in mode else "cpu")
+    jax.config.update("jax_default_matmul_precision", "highest" if "fp32" in mode else "default")
+    dtype = jnp.bfloat16 if "bf16" in mode else jnp.float32
     x, y = map(jnp.asarray, workload.data())
     parameters = {
         name: jnp.asarray(value) for name, value in tensors.items() if not name.endswith((".mean", ".variance"))
@@ -106,7 +127,7 @@ def trainer(graph, tensors, workload, mode):
 
     def step(state, x, y, rows):
         weights, mean, square, count = state
-        loss, gradient = jax.value_and_grad(partial(loss_of, graph, workload.loss))(weights, x[rows], y[rows])
+        loss, gradient = jax.value_and_grad(partial(loss_of, graph, workload.loss, dtype))(weights, x[rows], y[rows])
         mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, gradient)
         square = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, square, gradient)
         rate = 1e-3 * jnp.sqrt(1 - 0.999 ** (count + 1)) / (1 - 0.9 ** (count + 1))
@@ -116,13 +137,17 @@ def trainer(graph, tensors, workload, mode):
     def steps(state, x, y, order):
         return lax.scan(lambda state, rows: step(state, x, y, rows), state, order)
 
-    compiled, random = jax.jit(steps if mode == "scan" else step, donate_argnums=0), np.random.default_rng(0)
+    compiled, random = jax.jit(steps if "scan" in mode else step, donate_argnums=0), np.random.default_rng(0)
 
     def epoch():
         nonlocal state
         order = random.permutation(len(x)).astype(np.int32).reshape(-1, workload.batch)
-        for rows in [order] if mode == "scan" else order:
+        for rows in [order] if "scan" in mode else order:
             state, _ = compiled(state, x, y, rows)
         jax.block_until_ready(state)
 
     return epoch
+
+
+def gpu_peak_bytes():
+    return jax.devices()[0].memory_stats()["peak_bytes_in_use"]

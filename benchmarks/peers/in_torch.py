@@ -3,6 +3,8 @@
 Images stay channels-last, attention projects with one matrix where it can, and recurrent layers are PyTorch's own.
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import nn
@@ -21,7 +23,7 @@ ACTIVATIONS = {
     "softplus": F.softplus,
     "softmax": lambda x: x.softmax(-1),
 }
-LOSSES = {"mse": F.mse_loss, "cross_entropy": F.cross_entropy}
+LOSSES = {"mse": F.mse_loss, "cross_entropy": lambda x, y: F.cross_entropy(x.flatten(0, -2), y.flatten())}
 
 
 class Builder:
@@ -49,8 +51,8 @@ class Builder:
         bias = None if biases[0] is None else self.parameter(np.concatenate(biases))
         return lambda x: F.linear(x, weight, bias)
 
-    def dense(self, activation, **_):
-        linear = self.linear("")
+    def dense(self, activation, tied_to=None, **_):
+        linear = partial(F.linear, weight=self.module.tables[f"{tied_to}."]) if tied_to else self.linear("")
         return lambda x: ACTIVATIONS[activation](linear(x))
 
     def activation(self, activation, **_):
@@ -158,6 +160,7 @@ class Builder:
 
     def embedding(self, **_):
         weight, positions = self.parameter(self.array("weight")), self.parameter(self.array("position_weight"))
+        self.module.tables[self.prefix] = weight
         return lambda ids: (
             F.embedding(ids, weight) if positions is None else F.embedding(ids, weight) + positions[: ids.shape[1]]
         )
@@ -245,7 +248,7 @@ class Model(nn.Module):
 
     def __init__(self, graph, tensors):
         super().__init__()
-        self.weights, self.cells, self.steps = nn.ParameterList(), nn.ModuleList(), []
+        self.weights, self.cells, self.steps, self.tables = nn.ParameterList(), nn.ModuleList(), [], {}
         self.inputs = [row["label"] for row in graph["layers"] if not row["sources"]]
         for row in graph["layers"]:
             if row["sources"]:
@@ -287,24 +290,56 @@ def differences(net, inputs, y, loss):
 
 
 def trainer(graph, tensors, workload, mode):
-    """A function that trains one epoch."""
-    x, y = map(torch.from_numpy, workload.data())
-    model = Model(graph, tensors)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    """A function that trains one epoch. On a GPU the whole step is a CUDA graph."""
+    device = "cuda" if "cuda" in mode else "cpu"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = "tf32" in mode
+    torch.backends.cudnn.benchmark = True
+    x, y = (torch.from_numpy(each).to(device) for each in workload.data())
+    with torch.device(device):
+        model = Model(graph, tensors)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True, capturable=device == "cuda")
 
     def loss_of(x, y):
-        with torch.autocast("cpu", torch.bfloat16, enabled="bf16" in mode):
+        with torch.autocast(device, torch.bfloat16, enabled="bf16" in mode, cache_enabled=device == "cpu"):
             return LOSSES[workload.loss](model(x), y)
 
     loss_of = torch.compile(loss_of) if "compile" in mode else loss_of
 
+    def step(rows):
+        optimizer.zero_grad()
+        loss_of(x[rows], y[rows]).backward()
+        optimizer.step()
+
+    step = captured(step, torch.arange(workload.batch, device=device)) if device == "cuda" else step
+
     def epoch():
-        for rows in torch.randperm(len(x)).view(-1, workload.batch):
-            optimizer.zero_grad()
-            loss_of(x[rows], y[rows]).backward()
-            optimizer.step()
+        for rows in torch.randperm(len(x), device=device).view(-1, workload.batch):
+            step(rows)
+        if device == "cuda":
+            torch.cuda.synchronize()
 
     return epoch
+
+
+def captured(step, fixed_rows):
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):
+            step(fixed_rows)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        step(fixed_rows)
+
+    def replay(rows):
+        fixed_rows.copy_(rows)
+        graph.replay()
+
+    return replay
+
+
+def gpu_peak_bytes():
+    return torch.cuda.max_memory_allocated()
 
 
 def predictor(graph, tensors, x, mode):

@@ -8,7 +8,7 @@ from layerwright.training import gradients
 from tests.engine import reference
 
 
-def network_for(text, *shapes, threads=None):
+def network_for(text, *shapes, **compile_options):
     """A dense layer before each source gives the layer's own input gradient something to show in."""
     net, layer, sources = lw.Network(), lw.Layer.registry.resolve(text), []
     for shape in shapes:
@@ -17,7 +17,14 @@ def network_for(text, *shapes, threads=None):
             sources[-1] = net.add("dense", units=shape[-1])
     if layer.max_sources != 0:
         net.add(layer, sources=sources, label="tested")
-    return randomised(net.compile(threads=threads))
+    return randomised(net.compile(**compile_options))
+
+
+def chain(shape, *layers, **compile_options):
+    net = lw.Network(shape)
+    for layer in layers:
+        net.add(lw.Layer.registry.resolve(layer))
+    return randomised(net.compile(**compile_options))
 
 
 def randomised(net, seed=0):
@@ -57,7 +64,7 @@ def check_prediction(net, rows=5):
 
 
 def check_gradients(net, rows=5, loss="mse", targets=None, recompute=False):
-    """Against central differences along a random direction for each tensor. Random targets give random upstream gradients."""
+    """Against central differences along a random direction. Random targets give random upstream gradients."""
     graph, random, inputs, tensors = net.graph, np.random.default_rng(2), inputs_for(net, rows), tensors_of(net)
     loss = lw.losses.Loss.registry.resolve(loss)
     targets = targets or {

@@ -1,3 +1,6 @@
+import shutil
+import sys
+
 import numpy as np
 import pytest
 
@@ -12,8 +15,12 @@ from layerwright.backends.cpu.lowering import (
     recurrence,
     sink,
 )
+from layerwright.backends.cuda import backend as cuda_backend
+from layerwright.backends.cuda.lowering import products as cuda_products
 from layerwright.core.memory import aligned_zeros
-from layerwright.network import prediction
+from layerwright.network import prediction, verification
+from tests.engine.standins import cupy
+from tests.engine.standins.install import install
 
 GUARD = 4096
 
@@ -58,3 +65,45 @@ def any_blocking(request, monkeypatch, guarded_memory):
                 monkeypatch.setattr(module, name, size)
         for module in (sink, products, pooling, depthwise):
             monkeypatch.setattr(module, "BLOCK_WORDS", 64)
+
+
+@pytest.fixture
+def stand_ins(monkeypatch):
+    if not shutil.which("g++") or sys.platform != "linux":
+        pytest.skip("the stand-in for a GPU needs g++ on Linux")
+    install(monkeypatch)
+    yield cupy
+    cupy.check_guards()
+
+
+def _use(name, request, monkeypatch):
+    """The options that compile a network for it. The check at first use is left out, so that faults show in full."""
+    if name != "cpu":
+        if "stand-in" in name:
+            request.getfixturevalue("stand_ins")
+        monkeypatch.setattr(verification, "_mismatch", lambda *runtimes: "")
+        if "library" in name:
+            monkeypatch.setattr(cuda_backend, "LEAST_LIBRARY_FLOPS", 0)
+            monkeypatch.setattr(cuda_products, "_MOST_PIECE_ELEMENTS", 5000)
+    return {"device": "cpu" if name == "cpu" else "cuda", "precision": "fp32"}
+
+
+def _gpus(*suffixes):
+    on_hardware = (pytest.param(f"gpu{suffix}", marks=pytest.mark.gpu) for suffix in suffixes)
+    return [*(f"stand-in{suffix}" for suffix in suffixes), *on_hardware]
+
+
+@pytest.fixture(params=["cpu", *_gpus("")])
+def device(request, monkeypatch):
+    return _use(request.param, request, monkeypatch)
+
+
+@pytest.fixture(params=_gpus(""))
+def gpu(request, monkeypatch):
+    return _use(request.param, request, monkeypatch)
+
+
+@pytest.fixture(params=_gpus("", " library"))
+def gpu_products(request, monkeypatch):
+    """With all products in our own kernel, and with all in cuBLASLt, in small pieces."""
+    return _use(request.param, request, monkeypatch)

@@ -1,4 +1,4 @@
-"""Every layer and loss, through the table."""
+"""Every layer and loss, through the table, on both back ends."""
 
 import numpy as np
 import pytest
@@ -17,13 +17,13 @@ def test_every_kind_has_a_row(family, rows):
 
 
 @every_layer
-def test_prediction(row):
-    check_prediction(network_for(*row))
+def test_prediction(device, row):
+    check_prediction(network_for(*row, **device))
 
 
 @every_layer
-def test_gradients(row):
-    check_gradients(network_for(*row))
+def test_gradients(device, row):
+    check_gradients(network_for(*row, **device))
 
 
 @every_layer
@@ -44,11 +44,11 @@ def test_properties_survive_strings(row):
 
 
 @pytest.mark.parametrize(("loss", "shape", "kind"), table.LOSSES)
-def test_loss_gradients(loss, shape, kind):
+def test_loss_gradients(device, loss, shape, kind):
     random, rows = np.random.default_rng(3), 13
     targets = {
         "numbers": random.standard_normal((rows, *shape)),
         "flags": (random.random((rows, *shape)) < 0.3).astype(float),
         "labels": random.integers(0, shape[-1], (rows, *shape[:-1])),
     }[kind]
-    check_gradients(network_for("activation activation=identity", shape), rows, loss, {"tested": targets})
+    check_gradients(network_for("activation activation=identity", shape, **device), rows, loss, {"tested": targets})

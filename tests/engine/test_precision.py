@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import get_args
 
-import gguf
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -18,7 +17,7 @@ from layerwright.core.errors import DeviceError, GraphError
 from layerwright.ops.codecs import CODECS
 from layerwright.training import gradients
 from tests.engine import strategies
-from tests.engine.checks import assert_close, inputs_for, network_for, randomised
+from tests.engine.checks import assert_close, chain, inputs_for, network_for
 
 WEIGHTS_ONLY = [name for name in CODECS if name not in ("bf16", "int8")]
 
@@ -28,13 +27,6 @@ def any_processor(request, monkeypatch):
     if request.param == "no instructions":
         features = "+avx,+avx2,+fma" if host().has("avx2") else host().features
         monkeypatch.setattr(backend, "host", lambda: replace(host(), name="generic", features=features))
-
-
-def chain(shape, *layers, **compile_options):
-    net = lw.Network(shape)
-    for layer in layers:
-        net.add(lw.Layer.registry.resolve(layer))
-    return randomised(net.compile(**compile_options))
 
 
 def normal(shape, dtype=np.float64):
@@ -77,6 +69,7 @@ def test_size_and_error_of_each_format(name, bits, error):
 
 @pytest.mark.parametrize("name", ["q4_0", "q4_k", "q6_k"])
 def test_gguf_decodes_our_bytes_to_the_same_values(name):
+    gguf = pytest.importorskip("gguf")
     net = chain(512, "dense units=37")
     net.set_parameters({"dense_1.weight": normal((512, 37)) * np.geomspace(1e-4, 100, 37)})
     compact = net.compact(name)

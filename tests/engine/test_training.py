@@ -260,7 +260,8 @@ loop.CHECKPOINT_SECONDS = 0
 loop._CHUNK_SECONDS = 1e-9
 loop._CHECKPOINT_SHARE = float("inf")
 steps = count()
-lw.fit(mlp("batch_norm", "dropout"), X, Y, checkpoint={str(tmp_path / "run")!r}, should_stop=lambda: next(steps) == 31 and os._exit(9), **RESUMABLE)
+kill = lambda: next(steps) == 31 and os._exit(9)
+lw.fit(mlp("batch_norm", "dropout"), X, Y, checkpoint={str(tmp_path / "run")!r}, should_stop=kill, **RESUMABLE)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
     unbroken, resumed, epochs = mlp("batch_norm", "dropout"), mlp("batch_norm", "dropout"), []

@@ -26,7 +26,8 @@ class DeviceInfo:
 def describe_devices() -> list[DeviceInfo]:
     processor, (found, problem) = host(), gpus.find_gpus()
     fast = " and ".join(name for name in ("bf16", "int8") if processor.packing(name) > 1)
-    cpu = f"{processor.name}, {default_threads()} cores, {processor.instructions}, with instructions for {fast or 'fp32 only'}"
+    cpu = f"{processor.name}, {default_threads()} cores, {processor.instructions}"
+    cpu += f", with instructions for {fast or 'fp32 only'}"
     devices = [DeviceInfo("cpu", True, cpu, ("fp32", "bf16", "int8"))]
     for index, gpu in enumerate(found):
         facts = f"{gpu.name}, {format_bytes(gpu.memory_bytes)}, compute capability {'.'.join(map(str, gpu.capability))}"
@@ -51,4 +52,4 @@ def warm_up() -> None:
     """Loads the kernels that nearly every network needs, compiling them if the disk cache lacks them."""
     widths = range(1, host().tile_vectors + 1)
     kernels: list[Kernel] = [ProductKernel(vectors, ragged) for vectors in widths for ragged in (False, True)]
-    native.load([REPLAY, GATHER, TransposeKernel(), *kernels], host())
+    native.load([REPLAY, GATHER, TransposeKernel(), *kernels], host(), report=lambda message: None)

@@ -55,6 +55,6 @@ class Backend(Protocol):
         steps: int,
         report: Report,
     ) -> None:
-        """`lasting` are the same buffers at every call, with parameters of this version. It returns when all is done."""
+        """`lasting` are the same buffers at every call, with parameters of this version. Returns when all is done."""
 
     def release(self) -> None: ...

@@ -58,7 +58,7 @@ class Plan:
 
 
 def _stored(value: Tensor, destination: Tensor, taken: Collection[Tensor]) -> Tensor:
-    """A result that can live at the destination. Lasting tensors get a copy, which fusion orders after their readers."""
+    """A result to live at the destination. Lasting tensors get a copy, which fusion orders after their readers."""
     is_fresh = value.call is not None and view_offset(value.call) is None and value not in taken
     if is_fresh and destination.role == "output":
         return value

@@ -173,7 +173,7 @@ def _layer_choice(graph: Graph, label: str, precision: str) -> tuple[str, str]:
         tensors = weights if weights in ("bf16", "int8") else "fp32"
     if tensors not in ("fp32", weights):
         raise DeviceError(
-            f"Layer {label}: {tensors} tensors can be multiplied only with {tensors} weights, and weight_dtype is {weights}."
+            f"Layer {label}: {tensors} tensors multiply only with {tensors} weights, and weight_dtype is {weights}."
         )
     return weights, tensors
 

@@ -96,7 +96,7 @@ def _inference_plan(results: Sequence[Tensor], layout: Layout, scheme: Scheme) -
 
 @dataclass(frozen=True)
 class InputPeaks:
-    """For calibration: each step writes, for each of these weights, the largest magnitude that it is multiplied with."""
+    """For calibration: each step writes, for each of these weights, the largest magnitude that it multiplies."""
 
     batch: int
     fed: FedShapes

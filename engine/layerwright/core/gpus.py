@@ -38,7 +38,7 @@ def find_gpus() -> tuple[tuple[GpuInfo, ...], str]:
         if "InsufficientDriver" in str(error):
             return (
                 (),
-                "NVIDIA's driver is missing, or too old for this CuPy. Install a current one; nvidia-smi shows its version",
+                "NVIDIA's driver is missing, or too old for this CuPy. Install a current one (see nvidia-smi)",
             )
         return (), f"CUDA finds no GPU ({error}). Check nvidia-smi, and that CUDA_VISIBLE_DEVICES doesn't hide it"
     if not gpus:

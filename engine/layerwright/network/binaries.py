@@ -77,7 +77,7 @@ def check_tensors(path: PathLike, fingerprint: str, expected: Mapping[str, tuple
 
 
 def read_into(path: PathLike, tensors: Mapping[str, np.ndarray]) -> None:
-    """Reads a checked file straight into place. safetensors' own reader would map it and copy it, at twice the memory."""
+    """Reads a checked file straight into place. safetensors' reader would map and copy it, at twice the memory."""
     try:
         with Path(path).open("rb") as file:
             length = int.from_bytes(file.read(8), "little")

@@ -236,7 +236,7 @@ class Network:
         return self._twin().adopt(store, self.compute)
 
     def compact(self, precision: str | None = None, calibration: Any = None) -> "Network":
-        """A network for prediction only, with weights in this format (by default the inference precision) and no master.
+        """A network with no master, and weights in this format: by default, the inference precision.
 
         With `calibration`, typical inputs, int8 products use fixed scales and don't measure each sample.
         """

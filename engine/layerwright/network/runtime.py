@@ -56,7 +56,7 @@ def resolve_numerics(graph: Graph, compute: ComputeSettings, compact: Scheme | N
     if compute.inference_precision not in ("auto", compact.precision):
         raise DeviceError(
             f"This model is compact: it has only {compact.precision} weights, "
-            f"so it can't predict in {compute.inference_precision}. Choose auto, or use the model that it was made from."
+            f"so it can't predict in {compute.inference_precision}. Choose auto, or use the model it was made from."
         )
     reason = f"The model is compact, in {compact.precision.upper()}."
     return Numerics(

@@ -37,8 +37,9 @@ class Storage:
     version: int
     """Rises with every change of the parameters."""
     buffers: dict[str, int]
-    """Bytes of the FP32 `master`; of weights as 16-bit floats (`mirror`) and as integers with scales (`quantised`); of a
-    compact network's FP32 `remainder`; of `states`, `gradients`, `optimizer`, packed weights (`derived`) and `activations`.
+    """Bytes of the FP32 `master`; of weights as 16-bit floats (`mirror`) and as integers with scales (`quantised`);
+    of a compact network's FP32 `remainder`; and of `states`, `gradients`, `optimizer`, the copy of the `best_epoch`,
+    packed weights (`derived`) and `activations`.
     """
     layers: dict[str, int]
     """Bytes of parameters, in all their formats, and of states, by layer."""

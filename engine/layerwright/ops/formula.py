@@ -254,7 +254,7 @@ def minimum(x: V, other: Any) -> V:
 
 
 def quick_divide(x: V, divisor: Any) -> V:
-    """x / divisor to within a unit in the last place, if the divisor is finite and not near zero. It has no gradient."""
+    """x / divisor to a unit in the last place, if the divisor is finite and not near zero. It has no gradient."""
     return _call("quick_divide", x, divisor)
 
 

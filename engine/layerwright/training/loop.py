@@ -223,7 +223,7 @@ class Loop:
             "epochs": f"Trained for the planned {history.epochs} epoch{'s' * (history.epochs != 1)}.",
             "time": f"The time budget of {settings.max_seconds or 0:g} s ran out in epoch {history.epochs}.",
             "loss_goal": f"The loss reached its goal in epoch {history.epochs}.",
-            "patience": f"Stopped early after epoch {history.epochs}: the last {settings.patience} brought no better loss.",
+            "patience": f"Stopped early after epoch {history.epochs}: the last {settings.patience} were no better.",
             "stopped": f"Stopped on request in epoch {history.epochs + 1}.",
             "diverged": f"The loss or the weights became NaN or infinite in epoch {history.epochs}. "
             "Lower the learning rate, set clip_norm, or scale the inputs and targets.",

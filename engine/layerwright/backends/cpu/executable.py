@@ -59,7 +59,6 @@ class Executable:
             CONSTANTS: program.plan.constant_memory(),
         }
         self.bind(self._fixed)
-        self._replay = team().replay
 
     def bind(self, buffers: Mapping[Hashable, np.ndarray] | Mapping[str, np.ndarray]) -> None:
         """The caller keeps the arrays alive for as long as it runs with them."""
@@ -84,4 +83,4 @@ class Executable:
 
     def run(self, steps: int = 1) -> None:
         self._run[f.STEPS] = steps
-        self._replay(self._run_address, self.threads)
+        team().replay(self._run_address, self.threads)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -12,7 +13,7 @@ import llvmlite
 from llvmlite import binding
 from platformdirs import user_cache_path
 
-from layerwright.backends.cpu.kernels.catalogue import Kernel
+from layerwright.backends.cpu.kernels.catalogue import Kernel, NumbaKernel
 from layerwright.backends.cpu.processor import Processor, host
 from layerwright.core.errors import FileError
 from layerwright.core.files import replacing
@@ -89,6 +90,10 @@ def load(kernels: Collection[Kernel], processor: Processor, report: Callable[[st
         folder = cache_folder()
         objects = {kernel: _cached(folder / symbol) for kernel, symbol in symbols.items()}
         missing = [kernel for kernel, code in objects.items() if code is None]
+        if report is None and any(isinstance(kernel, NumbaKernel) for kernel in missing):
+            print(
+                "Layerwright is compiling kernels for this processor, which takes a few seconds, once.", file=sys.stderr
+            )
         for number, kernel in enumerate(missing, 1):
             if report:
                 report(f"Compiling kernels for this processor ({number} of {len(missing)})")

@@ -1,4 +1,4 @@
-"""Builds the tables that the replay loop reads. A Python `for` over `tasks`, `loop` or `blocks` records a run-time loop."""
+"""Builds the tables that the replay loop reads. A `for` over `tasks`, `loop` or `blocks` records a run-time loop."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -172,7 +172,7 @@ class Program:
     # Work.
 
     def parts(self, cycles: float) -> int:
-        """How many tasks work of this size deserves: more than the threads if each is still long, to even out delays."""
+        """How many tasks work of this size deserves: more than the threads if each is long, to even out delays."""
         if cycles < self.threads * _LEAST_TASK_CYCLES:
             return max(1, int(cycles // _LEAST_TASK_CYCLES))
         spare = int(cycles // (self.threads * _AMPLE_TASK_CYCLES)) if self.threads > 1 else 1
@@ -213,7 +213,7 @@ class Program:
         return [item if isinstance(item, Region) else self.region(item) for item in items]
 
     def _conflicts(self, reads: list[Region], writes: list[Region], serial: bool) -> bool:
-        """Whether a job must wait for those since the last wait. One task that follows a lone task simply extends it."""
+        """Whether a job must wait for those since the last wait. A lone task after a lone task extends it."""
         extends = serial and bool(self.jobs) and self.jobs[-1].waits and len(self.jobs[-1].tasks) == 1
         waits = not self.jobs or (
             not extends

@@ -1,6 +1,7 @@
-"""The threads that help the calling thread to replay programs. They hold the GIL only while falling asleep and waking."""
+"""The threads that help the calling thread to replay programs. They hold the GIL only to fall asleep and wake."""
 
 import ctypes
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -71,3 +72,7 @@ class Team:
 @cache
 def team() -> Team:
     return Team()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=team.cache_clear)  # a forked process inherits none of the threads

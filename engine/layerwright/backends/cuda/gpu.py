@@ -39,7 +39,7 @@ class Queue:
                 buffer = cupy.zeros(nbytes, np.uint8)
         except MemoryError:
             raise DeviceError(
-                f"The GPU has no room for another {format_bytes(nbytes)}; the weights are unharmed. Use a smaller batch "
+                f"The GPU has no room for {format_bytes(nbytes)} more; the weights are unharmed. Use a smaller batch "
                 "(with accumulate to keep its effect), recompute or bf16, or close other programs that use the GPU."
             ) from None
         self.stream.synchronize()

@@ -49,7 +49,8 @@ class MapKernel:
     def __repr__(self) -> str:
         number = {node: index for index, node in enumerate(walk(self.formulas))}
         nodes = [(node.name, node.value, node.dtype, *map(number.get, node.operands)) for node in number]
-        return f"MapKernel({nodes}, {[number[root] for root in self.formulas]}, {self.inputs}, {self.outputs}, {self.storage}, {self.short_rows})"
+        roots = [number[root] for root in self.formulas]
+        return f"MapKernel{nodes, roots, self.inputs, self.outputs, self.storage, self.short_rows}"
 
     def llvm(self, processor: Processor) -> tuple[str, str]:
         return _module("map").generate(self, processor)

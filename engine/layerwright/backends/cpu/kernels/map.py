@@ -1,4 +1,4 @@
-"""Generates the loop nest of a map. A formula with row reductions takes one pass along the row for each depth of them."""
+"""Generates the loop nest of a map. Row reductions take one pass along the row for each depth of them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from math import inf

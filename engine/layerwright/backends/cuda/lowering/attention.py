@@ -1,4 +1,4 @@
-"""Attention and its gradient, one kernel each. A block works through a few queries at a time, whose scores stay in cache."""
+"""Attention and its gradient, one kernel each. A block takes a few queries at a time, whose scores stay in cache."""
 
 from collections.abc import Sequence
 
@@ -22,10 +22,14 @@ class _Heads:
         self.rows = 16 * self.side
 
     def by_query(self, tensor: Tensor, row: str, feature: str) -> str:
-        return f"{self.kernel.array(tensor)}[(sample * {self.steps}u + first + {row}) * {tensor.shape[2]}u + head * {self.width}u + {feature}]"
+        return self._element(tensor, f"first + {row}", "head", feature)
 
     def by_key(self, tensor: Tensor, key: str, feature: str) -> str:
-        return f"{self.kernel.array(tensor)}[(sample * {self.key_steps}u + {key}) * {tensor.shape[2]}u + key_head * {self.width}u + {feature}]"
+        return self._element(tensor, key, "key_head", feature)
+
+    def _element(self, tensor: Tensor, step: str, head: str, feature: str) -> str:
+        row = f"(sample * {tensor.shape[1]}u + {step})"
+        return f"{self.kernel.array(tensor)}[{row} * {tensor.shape[2]}u + {head} * {self.width}u + {feature}]"
 
     def scratch(self, name: str, blocks: int) -> str:
         size = self.rows * self.key_steps
@@ -107,6 +111,7 @@ def lower_attention_gradient(program: Program, call: Call) -> None:
     again = (
         "" if kept else heads.against_keys(queries, keys, "weights") + heads.each_row([(formulas.weight, "weights")])
     )
+    results = [(formulas.score_gradient, "gradients"), *[(formulas.kept_thinned, "scratch")] * bool(attention.dropout)]
     cleared = " = ".join(heads.by_key(each, f"i / {heads.width}u", f"i % {heads.width}u") for each in call.outputs[1:])
     heads.kernel.launch(
         f"""{heads.scratch("scratch", blocks)}
@@ -119,7 +124,7 @@ for (u32 first = 0; first < {heads.steps}u; first += {heads.rows}u) {{
 {heads.weights(kept)}
 {again}
 {heads.against_keys(upstream, values, "gradients")}
-{heads.each_row([(formulas.score_gradient, "gradients"), *[(formulas.kept_thinned, "scratch")] * bool(attention.dropout)])}
+{heads.each_row(results)}
 {heads.over_keys("gradients", keys, call.outputs[0])}
 {heads.over_queries("gradients", queries, call.outputs[1])}
 {heads.over_queries("scratch" if attention.dropout else "weights", upstream, call.outputs[2])}

@@ -28,13 +28,14 @@ def reduce(program: Program, source: Place, shape: Shape, result: Place, kept: S
         if side_by_side
         else (f"threadIdx.x / {along}", f"threadIdx.x % {along}")
     )
+    offset = f"{strided_offset('result', kept, strides)} + {strided_offset('term', reduced, strides)}"
     kernel.launch(
         f"""__shared__ float totals[{along}][{across}];
 u32 own = {own}, part = {part}, chunk = blockIdx.x / {groups}u, result = blockIdx.x % {groups}u * {across}u + own;
 float total = {neutral(mode)};
 if (result < {results}u)
     for (u32 term = chunk * {along}u + part; term < {terms}u; term += {chunks * along}u)
-        total = combine_{mode}(total, {kernel.array(source)}[{strided_offset("result", kept, strides)} + {strided_offset("term", reduced, strides)}]);
+        total = combine_{mode}(total, {kernel.array(source)}[{offset}]);
 totals[part][own] = total;
 for (u32 half = {along // 2}; half; half /= 2) {{
     __syncthreads();

@@ -84,7 +84,8 @@ def lower_scatter_add(program: Program, call: Call) -> None:
         f"""u32 id = {kernel.array(ids)}[row];
 bool is_first = id < {sink.shape[0]}u;
 for (u32 first = 0; first < {ids.size}u && is_first; first += 32) {{
-    u32 matches = __ballot_sync(0xFFFFFFFFu, first + LANE < {ids.size}u && (u32){kernel.array(ids)}[first + LANE] == id);
+    bool same = first + LANE < {ids.size}u && (u32){kernel.array(ids)}[first + LANE] == id;
+    u32 matches = __ballot_sync(0xFFFFFFFFu, same);
     for (; matches && is_first; matches &= matches - 1) {{
         u32 match = first + __ffs(matches) - 1;
         is_first = match >= row;
@@ -106,7 +107,8 @@ def _window(kernel: Kernel, pool: Pool, images: Tensor, shape: Shape) -> tuple[s
     code = f"""u32 image = {coordinate("i", shape, 0)}, channel = i % {channels}u;
 auto pixel = [&](int y, int x) {{
     bool inside = y >= 0 && y < {height} && x >= 0 && x < {width};
-    return inside ? {kernel.array(images)}[((image * {height}u + y) * {width}u + x) * {channels}u + channel] : {literal(pool.fill)};
+    u32 index = ((image * {height}u + y) * {width}u + x) * {channels}u + channel;
+    return inside ? {kernel.array(images)}[index] : {literal(pool.fill)};
 }};
 """
     return code, [f"pixel({down} + {dy}, {across} + {dx})" for dy, dx in pool.window.taps]
@@ -135,14 +137,16 @@ def lower_pool_gradient(program: Program, call: Call) -> None:
         lambda shares: f"value += {''.join(f'tap == {tap} ? {share} : ' for tap, share in enumerate(shares))}0.0f;",
     )
     y, x = (
-        f"(int){coordinate('i', sink.shape, axis + 1)} + {window.before[axis]} - (int){coordinate('tap', window.size, axis)} * {window.dilation[axis]}"
+        f"(int){coordinate('i', sink.shape, axis + 1)} + {window.before[axis]}"
+        f" - (int){coordinate('tap', window.size, axis)} * {window.dilation[axis]}"
         for axis in (0, 1)
     )
     down, across = window.stride
     code += f"""float value = 0.0f;
 for (u32 tap = 0; tap < {len(taps)}; tap++) {{
     int y = {y}, x = {x};
-    if (y < 0 || x < 0 || y % {down} || x % {across} || (y /= {down}) >= {height} || (x /= {across}) >= {width}) continue;
+    if (y < 0 || x < 0 || y % {down} || x % {across}) continue;
+    if ((y /= {down}) >= {height} || (x /= {across}) >= {width}) continue;
     {add}
 }}"""
     sink.for_each(kernel, code)

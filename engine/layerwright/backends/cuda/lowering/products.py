@@ -78,7 +78,8 @@ def _window_element(
     lines, checks = [], []
     for axis, name in enumerate("yx"):
         own = f"(int){coordinate(pixel, grid[:3], axis + 1)}"
-        tap = f"(int){coordinate(element, (*window.size, channels), axis)} * {window.dilation[axis]} - {window.before[axis]}"
+        tap = f"(int){coordinate(element, (*window.size, channels), axis)}"
+        tap += f" * {window.dilation[axis]} - {window.before[axis]}"
         stride = window.stride[axis]
         lines.append(f"int {name} = {own} - ({tap});" if inverse else f"int {name} = {own} * {stride} + {tap};")
         checks += [
@@ -149,7 +150,8 @@ product_tile<{side}, {int(self.left.along_depth)}, {int(self.right.along_depth)}
             self.sink.finish()
             return
         kernel = Kernel(self.program)
-        total = f"float value = 0.0f;\nfor (u32 part = 0; part < {parts}u; part++) value += {kernel.array(partial)}[part * {size}u + i];"
+        term = f"{kernel.array(partial)}[part * {size}u + i]"
+        total = f"float value = 0.0f;\nfor (u32 part = 0; part < {parts}u; part++) value += {term};"
         self.sink.for_each(kernel, total)
 
     def _by_library(self) -> None:
@@ -183,10 +185,8 @@ product_tile<{side}, {int(self.left.along_depth)}, {int(self.right.along_depth)}
                 program.work.append(LibraryProduct(arithmetic, *extents, *sides, result, first_k > 0))
         if not direct:
             kernel = Kernel(program)
-            sink.for_each(
-                kernel,
-                f"float value = {self._integer_total(kernel, totals, pitch) if integer else kernel.array(totals) + '[i]'};",
-            )
+            total = self._integer_total(kernel, totals, pitch) if integer else f"{kernel.array(totals)}[i]"
+            sink.for_each(kernel, f"float value = {total};")
 
     def _integer_total(self, kernel: Kernel, totals: Place, pitch: int) -> str:
         """The library multiplies signed levels, and the plan expects the sum over unsigned ones."""
@@ -195,7 +195,8 @@ product_tile<{side}, {int(self.left.along_depth)}, {int(self.right.along_depth)}
         place = self.program.plan.places[weights]
         sums = kernel.array(place._replace(offset=place.offset + weights.encoding.arrays["sum"].offset))
         column = f"i % {self.columns}u"
-        return f"(float){kernel.array(totals, 'int')}[i / {self.columns}u * {pitch}u + {column}] + {ACTIVATION_ZERO}.0f * {sums}[{column}]"
+        signed = f"{kernel.array(totals, 'int')}[i / {self.columns}u * {pitch}u + {column}]"
+        return f"(float){signed} + {ACTIVATION_ZERO}.0f * {sums}[{column}]"
 
     def _as_it_lies(self, side: Side) -> bool:
         if side.plain is None or not _is_aligned(self.program.plan.places[side.plain]):

@@ -95,7 +95,8 @@ def lower_recurrence_gradient(program: Program, call: Call) -> None:
     through_weights = f"""for (u32 unit = WARP; unit < {on.units}u; unit += WARPS) {{
 float total = 0.0f;
 for (u32 column = LANE; column < {on.width}u; column += 32)
-    total += {on.at(product_gradients[-1], "step", "column")} * {on.kernel.array(state_weights)}[unit * {on.width}u + column];
+    total += {on.at(product_gradients[-1], "step", "column")}
+        * {on.kernel.array(state_weights)}[unit * {on.width}u + column];
 total = across_warp<combine_sum>(total);
 if (LANE == 0) {carries[0]} += total;
 }}"""

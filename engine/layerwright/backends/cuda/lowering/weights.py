@@ -27,9 +27,8 @@ def weight_reader(kernel: Kernel, weights: Tensor, unscaled: bool = False) -> st
         )
         start, strides = encoding.walk_of(field)
         steps = zip(["channel", f"depth / {codec.block_size}u", *within], strides, strict=True)
-        fields.append(
-            f"{array}[{start}u{''.join(f' + (unsigned long long)({at}) * {stride}u' for at, stride in steps if stride)}]"
-        )
+        offset = "".join(f" + (unsigned long long)({at}) * {stride}u" for at, stride in steps if stride)
+        fields.append(f"{array}[{start}u{offset}]")
     formula = to_float(argument(0, "int32")) if unscaled else codec.formula()
     parameters = "u32 channel, u32 depth" if encoding.channels_first else "u32 depth, u32 channel"
     return (
