@@ -195,11 +195,12 @@ def test_models_and_written_weights_move_between_devices(gpu, tmp_path):
 # What only the stand-ins can observe or bring about.
 
 
-def test_short_steps_share_a_launch_and_only_losses_come_back(stand_ins):
+def test_short_steps_share_a_launch_and_only_losses_come_back(monkeypatch, stand_ins):
+    monkeypatch.setattr("layerwright.training.loop._CHUNK_SECONDS", 1e9)
     net = mlp(device="cuda", precision="fp32")
     stand_ins.state.graph_launches = stand_ins.state.bytes_to_host = 0
     lw.fit(net, X[:128], Y[:128], epochs=1, batch_size=2)
-    assert stand_ins.state.graph_launches == 2
+    assert stand_ins.state.graph_launches == 4
     assert stand_ins.state.bytes_to_host == 64 * 4 + net.storage.parameter_bytes + net.storage.buffers["states"]
     x, stand_ins.state.bytes_to_host, stand_ins.state.bytes_to_gpu = stand_ins.asarray(X[:4]), 0, 0
     net.predict(x)

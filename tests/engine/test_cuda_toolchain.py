@@ -45,7 +45,7 @@ def plans(row, precision="fp32", loss="mse"):
 def every_kernel():
     """The kernels of the whole table, in every precision and by both ways of multiplying."""
     everything = [(plan, 1e30) for row in table.LAYERS for plan in plans(row)]
-    everything += [(plan, 1e30) for loss, *_ in table.LOSSES for plan in plans(("dense", (19,)), loss=loss)]
+    everything += [(plan, 1e30) for loss, shape, _ in table.LOSSES for plan in plans(("activation", shape), loss=loss)]
     for precision in ("fp32", *CODECS):
         everything += [(plan, flops) for plan in plans(("conv1d", (5, 256)), precision) for flops in (0, 1e30)]
     # Kernels that differ only in their sizes are compiled once.

@@ -33,6 +33,11 @@ def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
 
 
+def power_of_two_below(count: int) -> int:
+    """The largest that isn't above the count, and at least 1."""
+    return 1 << max(count, 1).bit_length() - 1
+
+
 def format_bytes(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 1000:

@@ -7,7 +7,7 @@ import numpy as np
 
 from layerwright.compiler.requests import FedShapes, Prediction, input_buffer, output_buffer, trace_for
 from layerwright.core.errors import DataError
-from layerwright.core.shapes import Shape, round_up
+from layerwright.core.shapes import Shape, power_of_two_below, round_up
 from layerwright.network.arrays import Feed, array_module, by_label, require_same_length
 from layerwright.network.capacity import require_room
 from layerwright.network.runtime import Runnable, Runtime
@@ -23,10 +23,6 @@ _GPU_BYTES, _MOST_GPU_ROWS = 2**28, 8192
 def bucket(rows: int) -> int:
     """Rounds up to three significant bits, which bounds both the number of plans and the wasted rows."""
     return round_up(rows, 1 << max(rows.bit_length() - 3, 0))
-
-
-def _power_of_two_below(count: int) -> int:
-    return 1 << max(count, 1).bit_length() - 1
 
 
 class _Shaped:
@@ -45,14 +41,14 @@ class _Shaped:
         room, most = (max(_CACHE_BYTES, 4 * parameters), _MOST_ROWS) if on_cpu else (_GPU_BYTES, _MOST_GPU_ROWS)
         largest = max(tensor.nbytes for tensor in tensors if tensor.role in ("temporary", "input"))
         self._rows, self._threads = (
-            min(most, _power_of_two_below(room // largest)),
+            min(most, power_of_two_below(room // largest)),
             runtime.placement.threads if on_cpu else 1,
         )
         self._flops = sum(info.flops for info in traced.info.values())
 
     def chunks(self, count: int) -> tuple[int, bool]:
         """The rows of one step, and whether each thread is to take whole steps."""
-        rows = min(self._rows, _power_of_two_below(count // self._threads))
+        rows = min(self._rows, power_of_two_below(count // self._threads))
         apart = (
             rows >= min(self._rows, _LEAST_ROWS_APART)
             and count >= rows * self._threads > rows

@@ -56,7 +56,7 @@ def _mismatch(runtime: Runtime, on_cpu: Runtime) -> str:
     )
     # Gradients get more room: one ReLU that falls the other way moves them far more than rounding does.
     tolerances = {"predictions": 0.05, "gradients": 0.3} if rounds else {"predictions": 1e-3, "gradients": 0.03}
-    # So few samples would never reach the library's products, so each way is tried by itself.
+    # So few samples would seldom reach the library's products, so each way is tried by itself.
     for least_library_flops in (np.inf, 0):
         trial = Runtime(runtime.graph, runtime.store, runtime.compute)
         assert isinstance(trial.backend, CudaBackend)

@@ -20,7 +20,7 @@ state, streams = SimpleNamespace(), weakref.WeakValueDictionary()
 def reset(capability=(9, 0), memory=2**33):
     state.capability, state.memory, state.capturing, state.current = capability, memory, None, [Stream()]
     state.allocations, state.pinned = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
-    state.damaged, state.graph_launches, state.bytes_to_host, state.bytes_to_gpu = [], 0, 0, 0
+    state.graph_launches = state.bytes_to_host = state.bytes_to_gpu = 0
 
 
 def _block_at(blocks, address, nbytes):

@@ -10,7 +10,7 @@ from layerwright.backends.base import Buffer, Report
 from layerwright.backends.cuda.lowering import lower
 from layerwright.backends.cuda.program import LIBRARY_WORKSPACE_BYTES, SCRATCH, LibraryProduct, Program
 from layerwright.compiler.plan import ARENA, Plan
-from layerwright.core.shapes import round_up
+from layerwright.core.shapes import power_of_two_below, round_up
 
 if TYPE_CHECKING:
     from layerwright.backends.cuda.executable import Executable
@@ -36,9 +36,8 @@ class CudaPlan:
             len(program.work) * _KERNEL_SECONDS + self.plan.flops / _FLOPS,
             sum(self.plan.step_bytes.values()),
         )
-        self.steps_per_launch = max(
-            1, min(int(_LAUNCH_SECONDS / step_seconds), _MOST_WINDOW_BYTES // max(step_bytes, 1), 32)
-        )
+        fitting = min(int(_LAUNCH_SECONDS / step_seconds), _MOST_WINDOW_BYTES // max(step_bytes, 1), 32)
+        self.steps_per_launch = power_of_two_below(fitting)
         self.nbytes = self.workspace_bytes + self.plan.constant_bytes + self.steps_per_launch * step_bytes
 
     @property
@@ -73,7 +72,7 @@ class CudaBackend:
         return self._gpu.available_bytes()
 
     def zeros(self, nbytes: int) -> Buffer:
-        return self._queue.zeros(nbytes)
+        return self._gpu.zeros(nbytes)
 
     def counterpart(self, host: np.ndarray) -> Buffer:
         return self.zeros(host.nbytes)

@@ -16,7 +16,7 @@ from layerwright.compiler.plan import CONSTANTS, Place
 from layerwright.compiler.requests import ROWS
 
 LIBRARY_WORKSPACE = "library_workspace"
-_MOST_GRAPHS = 8
+_MOST_GRAPHS = 16
 
 
 class _Uploader:
@@ -24,7 +24,7 @@ class _Uploader:
 
     def __init__(self, row_bytes: int, rows: int) -> None:
         self.queue, self.half_bytes, self.row_bytes = gpu.Queue(), rows * row_bytes, row_bytes
-        self.host, self.device = gpu.pinned(2 * self.half_bytes), self.queue.zeros(2 * self.half_bytes)
+        self.host, self.device = gpu.pinned(2 * self.half_bytes), gpu.zeros(2 * self.half_bytes)
 
     def upload(self, dataset: np.ndarray, rows: np.ndarray, half: int) -> None:
         staged = self.host[half * self.half_bytes :][: len(rows) * self.row_bytes]
@@ -43,8 +43,8 @@ class Executable:
         self._datasets = {
             place.buffer: tensor.nbytes for tensor, place in plan.places.items() if tensor.role == "dataset"
         }
-        self._own = {name: queue.zeros(size * steps_per_launch) for name, size in self._step_bytes.items()}
-        self._own[CONSTANTS], constants = queue.zeros(plan.constant_bytes), plan.constant_memory()
+        self._own = {name: gpu.zeros(size * steps_per_launch) for name, size in self._step_bytes.items()}
+        self._own[CONSTANTS], constants = gpu.zeros(plan.constant_bytes), plan.constant_memory()
         queue.copy(gpu.address(constants), gpu.address(self._own[CONSTANTS]), constants.nbytes)
         queue.stream.synchronize()
         self._uploaders: dict[str, _Uploader] = {}
@@ -90,7 +90,8 @@ class Executable:
         queue.wait_for()
         whole, rest = divmod(steps, self.steps_per_launch)
         first, pending = 0, None
-        for number, count in enumerate([self.steps_per_launch] * whole + [1] * rest):
+        powers = [1 << bit for bit in range(rest.bit_length()) if rest >> bit & 1]
+        for number, count in enumerate([self.steps_per_launch] * whole + powers):
             sources = {name: gpu.address(buffers[name]) + first * size for name, size in self._step_bytes.items()}
             for name, dataset in streamed.items():
                 self._uploaders[name].upload(

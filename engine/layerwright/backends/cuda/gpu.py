@@ -20,6 +20,18 @@ def available_bytes() -> int:
     return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
 
 
+def zeros(nbytes: int) -> Any:
+    try:
+        buffer = cupy.zeros(nbytes, np.uint8)
+    except MemoryError:
+        raise DeviceError(
+            f"The GPU has no room for {format_bytes(nbytes)} more; the weights are unharmed. Use a smaller batch "
+            "(with accumulate to keep its effect), recompute or bf16, or close other programs that use the GPU."
+        ) from None
+    cupy.cuda.get_current_stream().synchronize()
+    return buffer
+
+
 @cache
 def compiled(source: str) -> Any:
     """CuPy keeps the machine code on disk. Denormal numbers are flushed to zero, as on the CPU."""
@@ -32,18 +44,6 @@ class Queue:
 
     def __init__(self) -> None:
         self.stream = cupy.cuda.Stream(non_blocking=True)
-
-    def zeros(self, nbytes: int) -> Any:
-        try:
-            with self.stream:
-                buffer = cupy.zeros(nbytes, np.uint8)
-        except MemoryError:
-            raise DeviceError(
-                f"The GPU has no room for {format_bytes(nbytes)} more; the weights are unharmed. Use a smaller batch "
-                "(with accumulate to keep its effect), recompute or bf16, or close other programs that use the GPU."
-            ) from None
-        self.stream.synchronize()
-        return buffer
 
     def copy(self, source: int, destination: int, nbytes: int) -> None:
         """Between any two of host and GPU memory."""

@@ -114,10 +114,12 @@ class _Product:
         self.arithmetic: str = getattr(self.sink.core.operation, "arithmetic")  # noqa: B009
 
     def emit(self) -> None:
-        is_large = self.sink.core.flops >= self.program.least_library_flops and (
-            self.rows > 16 or (self.right.plain and not self.right.plain.encoding)
-        )
-        (self._by_library if is_large and self.groups == 1 else self._by_tiles)()
+        # Few rows hardly ever repay writing the right-hand side out.
+        handicap = 1 if self.rows > 16 or self._as_it_lies(self.right) else 1000
+        if self.sink.core.flops >= handicap * self.program.least_library_flops and self.groups == 1:
+            self._by_library()
+        else:
+            self._by_tiles()
 
     def _by_tiles(self) -> None:
         kernel, rows, columns, size = Kernel(self.program), self.rows, self.columns, self.rows * self.width
