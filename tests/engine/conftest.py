@@ -16,7 +16,7 @@ from layerwright.backends.cpu.lowering import (
     sink,
 )
 from layerwright.backends.cuda import backend as cuda_backend
-from layerwright.backends.cuda.lowering import products as cuda_products
+from layerwright.backends.cuda.lowering import multiplying
 from layerwright.core.memory import aligned_zeros
 from layerwright.network import prediction, verification
 from tests.engine.standins import cupy
@@ -84,7 +84,7 @@ def _use(name, request, monkeypatch):
         monkeypatch.setattr(verification, "_mismatch", lambda *runtimes: "")
         if "library" in name:
             monkeypatch.setattr(cuda_backend, "LEAST_LIBRARY_FLOPS", 0)
-            monkeypatch.setattr(cuda_products, "_MOST_PIECE_ELEMENTS", 5000)
+            monkeypatch.setattr(multiplying, "_MOST_PIECE_ELEMENTS", 5000)
     return {"device": "cpu" if name == "cpu" else "cuda", "precision": "fp32"}
 
 

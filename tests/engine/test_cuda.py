@@ -65,10 +65,23 @@ def test_products_of_any_shape(gpu_products, family, data):
     ids=lambda row: row[0],
 )
 def test_products_that_are_cut_into_pieces(gpu_products, monkeypatch, row):
-    monkeypatch.setattr("layerwright.backends.cuda.lowering.products.BUSY_BLOCKS", 16)
+    monkeypatch.setattr("layerwright.backends.cuda.lowering.multiplying.BUSY_BLOCKS", 16)
     net = network_for(*row, **gpu_products)
     check_prediction(net, 20)
     check_gradients(net, 20)
+
+
+def test_padding_and_recomputation(gpu):
+    layers = (
+        "transformer_block heads=2 rotary=true",
+        "conv1d filters=3 stride=2",
+        "gru units=3 sequence=true",
+        "last_step",
+    )
+    net = chain(40, "embedding vocabulary=3 width=8 padding_id=0 positions=learned", *layers, **gpu)
+    x, y = inputs_for(net, 14), np.ones((14, 3))
+    found, expected = gradients(net, x, y, recompute=True)[1], gradients(on_cpu(net), x, y)[1]
+    assert_close(*(np.concatenate([each.ravel() for each in side.values()]) for side in (found, expected)), 1e-3)
 
 
 @strategies.quick(10)

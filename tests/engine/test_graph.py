@@ -1,5 +1,6 @@
 import json
 import pickle
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from layerwright.core.errors import GraphError
 from layerwright.graph import Graph, Node
-from layerwright.layers import Add, Conv2d, Dense, Embedding, Flatten, Reshape
+from layerwright.layers import Add, Conv2d, Dense, Embedding, Flatten, LastStep, Reshape, TransformerBlock
 from tests.engine.strategies import graphs, quick
 
 
@@ -60,6 +61,16 @@ def test_a_problem_is_listed_on_the_layer_that_causes_it(edit, label, message):
     assert Graph.from_json(graph.to_json()) == graph
     with pytest.raises(GraphError, match=f"Layer {label}"):
         graph.require_valid()
+
+
+def test_checking_a_huge_graph_allocates_nothing():
+    graph = Graph.with_input(10**7).add(Embedding(positions="sinusoidal", padding_id=0))
+    graph = graph.add(TransformerBlock(rotary=True, hidden=8)).add(LastStep())
+    tracemalloc.start()
+    problems, peak = graph.problems, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (problems, graph.shape("last_step_1")) == ((), (64,))
+    assert peak < 10**7
 
 
 def test_unknown_and_repeated_labels_are_refused():

@@ -22,6 +22,10 @@ class DeviceInfo:
     """What it is, or why it can't be used."""
     precisions: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        state = f"usable in {', '.join(self.precisions)}" if self.usable else "not usable"
+        return f"{self.name:5} {state}: {self.description}"
+
 
 def describe_devices() -> list[DeviceInfo]:
     processor, (found, problem) = host(), gpus.find_gpus()

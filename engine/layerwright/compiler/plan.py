@@ -52,8 +52,8 @@ class Plan:
     def constant_memory(self) -> np.ndarray:
         memory = aligned_zeros(self.constant_bytes)
         for tensor, offset in self.constants.items():
-            assert tensor.data is not None
-            memory[offset : offset + tensor.nbytes].view(tensor.dtype)[:] = tensor.data.ravel()
+            values = np.asarray(tensor.make() if tensor.make else tensor.data)
+            memory[offset : offset + tensor.nbytes].view(tensor.dtype)[:] = values.ravel()
         return memory
 
 

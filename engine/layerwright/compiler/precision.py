@@ -116,7 +116,9 @@ class Scheme:
             if isinstance(call.operation, Product) and call.operation.arithmetic == "int8":
                 # Scaling keeps the order within a channel, so it can wait until after a pooling of the largest.
                 following = readers[call.outputs[0]]
-                pools = following if len(following) == 1 and getattr(following[0].operation, "takes_largest", 0) else []
+                pools = (
+                    following if len(following) == 1 and getattr(following[0].operation, "takes_largest", False) else []
+                )
                 pools = [] if call.outputs[0] in results else pools
                 replacements |= {call: self._integer_product(call, pools)} | {pool: [] for pool in pools}
         return [each for call in calls for each in replacements.get(call, [call])]

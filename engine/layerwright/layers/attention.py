@@ -79,8 +79,14 @@ class Attention(AttentionProperties):
         if width % 2:
             raise GraphError(f"Rotary positions need heads of even width, and these have {width}.")
         batch, steps, features = x.shape
-        angles = position_angles(steps, width, self.rotary_base)[:, None]
-        cosine, sine = (at_positions(ops.constant(turn(angles)), steps, mask) for turn in (np.cos, np.sin))
+
+        def table(turn: np.ufunc) -> Tensor:
+            values = ops.generated(
+                (steps, 1, width // 2), lambda: turn(position_angles(steps, width, self.rotary_base))
+            )
+            return at_positions(values, steps, mask)
+
+        cosine, sine = table(np.cos), table(np.sin)
         heads = ops.reshape(x, (batch, steps, features // width, width))
         first, second = ops.take_slice(heads, 3, 0, width // 2), ops.take_slice(heads, 3, width // 2, width)
         halves = ops.apply_many(lambda a, b, c, s: (a * c - b * s, b * c + a * s), first, second, cosine, sine)

@@ -51,7 +51,7 @@ class Input(Layer):
 
 @register_layer
 class Dense(WeightedLayer):
-    """activation(x @ weight + bias), along the last axis: ...:features gives ...:units."""
+    """A fully connected layer: activation(x @ weight + bias). The last axis changes from features to units."""
 
     kind = "dense"
     category = "Basic"

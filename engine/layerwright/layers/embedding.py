@@ -1,5 +1,6 @@
 """Where sequences begin: token embeddings, positions and padding."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -23,8 +24,16 @@ def at_positions(table: Tensor, steps: int, mask: Tensor | None) -> Tensor:
     """The table's row for each step. Padding takes up no position."""
     if mask is None:
         return ops.take_slice(table, 0, 0, steps)
-    earlier = ops.constant(np.triu(np.ones((steps, steps), np.float32), 1))
-    return ops.gather(table, ops.to_int(mask @ earlier))
+    counted, distance = mask, 1
+    while distance < steps:  # a running sum, by doubling
+        shifted = [ops.zeros((mask.shape[0], distance)), ops.take_slice(counted, 1, 0, steps - distance)]
+        counted, distance = counted + ops.concatenate(shifted, 1), 2 * distance
+    return ops.gather(table, ops.to_int(counted - mask))
+
+
+def _sinusoids(steps: int, width: int) -> np.ndarray:
+    angles = position_angles(steps, width)
+    return np.stack([np.sin(angles), np.cos(angles)], -1).reshape(steps, -1)[:, :width]
 
 
 @register_layer
@@ -60,8 +69,7 @@ class Embedding(WeightedLayer):
 
     def _position_table(self, scope: Scope, steps: int) -> Tensor:
         if self.positions == "sinusoidal":
-            angles = position_angles(steps, self.width)
-            return ops.constant(np.stack([np.sin(angles), np.cos(angles)], -1).reshape(steps, -1)[:, : self.width])
+            return ops.generated((steps, self.width), partial(_sinusoids, steps, self.width))
         length = self.max_length or scope.declared_shape("position_weight", (steps,))[0]
         if steps > length:
             raise GraphError(f"{steps} steps are more than the {length} learned positions. Raise max_length.")

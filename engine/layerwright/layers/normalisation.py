@@ -32,6 +32,7 @@ class BatchNorm(WeightedLayer):
         channels = x.shape[-1:]
         gain, bias = scope.parameter("gain", channels, 1.0), scope.parameter("bias", channels)
         mean, variance = scope.state("mean", channels), scope.state("variance", channels, 1.0)
+        scope.recording.uses_batch_statistics |= not scope.frozen
         if scope.training and not scope.frozen:
             mean, variance = self._measure(scope, x, mean, variance)
         factor = ops.apply(lambda gain, variance: gain / ops.sqrt(variance + self.epsilon), gain, variance)

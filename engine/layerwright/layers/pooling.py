@@ -7,8 +7,6 @@ from functools import reduce
 from math import inf
 from typing import ClassVar, Literal
 
-import numpy as np
-
 from layerwright import ops
 from layerwright.core.errors import GraphError
 from layerwright.core.properties import prop
@@ -145,12 +143,12 @@ class _EndStep(_Summary):
         if mask is None:
             index = steps - 1 if self.last else 0
             return ops.reshape(ops.take_slice(x, 1, index, index + 1), (batch, features))
-        ranks = np.arange(1.0, steps + 1)
 
-        def is_end(real: Expr, rank: Expr) -> Expr:
+        def is_end(real: Expr, step: Expr) -> Expr:
+            rank = ops.to_float(step + 1 if self.last else steps - step)
             return ops.where(ops.equal(rank, ops.row_max(real * rank)), 1.0, 0.0)
 
-        chosen = ops.apply(is_end, mask, ops.constant(ranks if self.last else ranks[::-1]))
+        chosen = ops.apply(is_end, mask, ops.positions(steps))
         return ops.reduce_sum(x * ops.reshape(chosen, (batch, steps, 1)), 1)
 
 

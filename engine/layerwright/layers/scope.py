@@ -33,6 +33,7 @@ class Recording:
     specs: dict[str, Spec] = field(default_factory=dict)
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
     masks: dict[Tensor, Tensor | None] = field(default_factory=dict)
+    uses_batch_statistics: bool = False
     seed: Tensor = field(default_factory=lambda: Tensor((1,), "int32", "input", "seed"))
 
 

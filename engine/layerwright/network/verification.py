@@ -70,9 +70,8 @@ def _mismatch(runtime: Runtime, on_cpu: Runtime) -> str:
         for name, values in expected.items():
             usable = np.isfinite(values)
             with np.errstate(invalid="ignore"):
-                difference, size = (
-                    np.linalg.norm(each[usable].astype(float)) for each in (found[name] - values, values)
-                )
+                difference = float(np.linalg.norm((found[name] - values)[usable].astype(float)))
+            size = float(np.linalg.norm(values[usable].astype(float)))
             if not difference <= tolerances[name] * size:
                 return f"its {name} for a few samples differ from the CPU's by {difference / max(size, 1e-30):.1%}"
     return ""

@@ -41,7 +41,7 @@ from layerwright.ops.lookup import gather
 from layerwright.ops.products import matmul
 from layerwright.ops.recurrence import Cell, recur
 from layerwright.ops.spatial import Window, convolve, pool
-from layerwright.ops.tensor import Tensor, constant, positions
+from layerwright.ops.tensor import Tensor, constant, generated, positions
 
 __all__ = [
     "ActivationName",
@@ -62,6 +62,7 @@ __all__ = [
     "erf",
     "exp",
     "gather",
+    "generated",
     "log",
     "matmul",
     "maximum",

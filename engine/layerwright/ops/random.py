@@ -1,12 +1,8 @@
 """Random numbers as a hash of seed and position, so that no device, thread count or recomputation changes them."""
 
-from math import prod
-
-import numpy as np
-
 from layerwright.ops.elementwise import apply
 from layerwright.ops.formula import Expr, to_float, where
-from layerwright.ops.tensor import Tensor, constant, positions
+from layerwright.ops.tensor import Tensor, positions
 
 
 def mix(bits: Expr) -> Expr:
@@ -22,10 +18,6 @@ def dropped(x: Expr, rate: float, seed: Expr, row: Expr, column: Expr) -> Expr:
     return where(uniform < rate, 0.0, x / (1 - rate))
 
 
-def row_numbers(shape: tuple[int, ...]) -> Tensor:
-    return constant(np.arange(prod(shape)).reshape(*shape, 1))
-
-
 def dropout(x: Tensor, rate: float, seed: Tensor) -> Tensor:
-    rows, columns = row_numbers(x.shape[:-1]), positions(x.shape[-1])
+    rows, columns = positions(*x.shape[:-1], 1), positions(x.shape[-1])
     return apply(lambda value, *place: dropped(value, rate, *place), x, seed, rows, columns)

@@ -1,7 +1,7 @@
 """Symbolic tensors, and the calls of operations that connect them. Nothing here holds or computes numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from math import prod
@@ -32,6 +32,8 @@ class Tensor(Value):
     name: str = ""
     data: np.ndarray | None = None
     """A constant's values; a single one stands for all."""
+    make: Callable[[], ArrayLike] | None = None
+    """Gives a large constant's values when a plan runs, so that checking a graph allocates nothing."""
     call: "Call | None" = None
     encoding: "Encoding | None" = None
     """For weights that aren't stored as FP32."""
@@ -121,8 +123,14 @@ def constant(values: ArrayLike) -> Tensor:
     return Tensor(array.shape, dtype, "constant", data=np.ascontiguousarray(array, dtype))
 
 
-def positions(length: int) -> Tensor:
-    return constant(np.arange(length))
+def generated(shape: Shape, make: Callable[[], ArrayLike], dtype: Dtype = "float32") -> Tensor:
+    checked_size(shape)
+    return Tensor(shape, dtype, "constant", make=make)
+
+
+def positions(*shape: int) -> Tensor:
+    """0, 1, 2 and so on, in this shape."""
+    return generated(shape, lambda: np.arange(prod(shape)), "int32")
 
 
 def calls_behind(results: Iterable[Tensor], given: Iterable[Tensor] = ()) -> list[Call]:

@@ -51,10 +51,7 @@ class Loop:
         self.validator = validation and Stepper(runtime, validation, losses, "evaluate")
         self.epochs = settings.epochs or (None if settings.max_seconds else DEFAULT_EPOCHS)
         # Statistics of a very small batch would be noise.
-        has_statistics = any(
-            spec.tensor.role == "state" and name.endswith(".variance") for name, spec in self.store.layout.specs.items()
-        )
-        self.runs = data.batches(settings.batch_size, even_out=has_statistics)
+        self.runs = data.batches(settings.batch_size, runtime.graph.analysis.recording.uses_batch_statistics)
         self.batch_rows = np.concatenate([np.full(count, rows) for rows, count in self.runs])
         self.batch_starts = np.concatenate([[0], np.cumsum(self.batch_rows)])
         self.losses = np.zeros(len(self.batch_rows), np.float32)

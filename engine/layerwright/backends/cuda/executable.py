@@ -62,8 +62,10 @@ class Executable:
                         (work.blocks,), (THREADS,), tuple(np.uint64(at(each)) for each in work.places)
                     )
                 else:
-                    operands = (at(each.place) for each in (work.left, work.right, work.result))
-                    self._products[work].enqueue(*operands, addresses[LIBRARY_WORKSPACE], self.queue.stream.ptr)
+                    left, right, result = (at(each.place) for each in (work.left, work.right, work.result))
+                    self._products[work].enqueue(
+                        left, right, result, addresses[LIBRARY_WORKSPACE], self.queue.stream.ptr
+                    )
 
     def _graph(self, addresses: Mapping[str, int], steps: int) -> Any:
         key = (steps, *addresses.items())

@@ -80,7 +80,7 @@ class Kernel:
 
     def array(self, where: Tensor | Place, element: str = "") -> str:
         if isinstance(where, Tensor):
-            where, element = self.program.plan.places[where], element or ("int" if where.dtype == "int32" else "float")
+            return self.array(self.program.plan.places[where], element or ("int" if where.dtype == "int32" else ""))
         return f"(({element or 'float'}*)p{self.places.setdefault(where, len(self.places))})"
 
     def launch(self, body: str, blocks: int) -> None:

@@ -40,7 +40,7 @@ class Narrowing:
     def __init__(self, program: Program, call: Call, run: int) -> None:
         self.program, self.arithmetic = program, getattr(call.operation, "arithmetic", "fp32")
         sums_over_batch = isinstance(call.operation, ConvolutionWeightGradient) or getattr(
-            call.operation, "transpose_left", 0
+            call.operation, "transpose_left", False
         )
         result = call.outputs[0]
         if sums_over_batch and min(result.shape[-1], result.size // result.shape[-1]) < _LEAST_SIDE:

@@ -32,7 +32,7 @@ def _shifted(kernel: Kernel, source: Tensor, result: Tensor, axis: int, shift: i
 def lower_slice(program: Program, call: Call) -> None:
     assert isinstance(call.operation, Slice)
     kernel = Kernel(program)
-    value = _shifted(kernel, *call.inputs, *call.outputs, call.operation.axis, call.operation.start)
+    value = _shifted(kernel, call.inputs[0], call.outputs[0], call.operation.axis, call.operation.start)
     Sink(program, call).for_each(kernel, f"auto value = {value};")
 
 
@@ -42,7 +42,7 @@ def lower_pieces(program: Program, call: Call) -> None:
     kernel, axis, start, choices = Kernel(program), call.operation.axis, getattr(call.operation, "start", 0), []
     for piece in call.inputs:
         choices.append(
-            f"at - {start}u < {piece.shape[axis]}u ? {_shifted(kernel, piece, *call.outputs, axis, -start)} :"
+            f"at - {start}u < {piece.shape[axis]}u ? {_shifted(kernel, piece, call.outputs[0], axis, -start)} :"
         )
         start += piece.shape[axis]
     Sink(program, call).for_each(
