@@ -79,6 +79,7 @@ PAGE_ICONS = {
     "train": "chart-line",
     "evaluate": "bullseye-arrow",
     "predict": "lightbulb-on-outline",
+    "precision": "scale-balance",
 }
 
 # fmt: off
@@ -149,6 +150,9 @@ MENUS: dict[str, list[Action | None]] = {
                _model, icon="file-table-outline"),
         Action("predict_file", "Predict on a &file…", lambda w: w.choose_file_for("predict"),
                _model, icon="file-table-outline"),
+        Action("compare", "&Compare precisions", lambda w: w.compare_precisions(), _model, icon="scale-balance"),
+        None,
+        Action("devices", "De&vices…", lambda w: w.show_devices(), icon="expansion-card-variant"),
     ],
     "&Help": [
         Action("log", "Show &log", lambda w: w.show_log()),

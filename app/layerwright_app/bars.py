@@ -5,8 +5,7 @@ from functools import partial
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
-from layerwright.core.devices import ComputeSettings, resolve
-from layerwright.core.errors import LayerwrightError
+from layerwright.core.devices import ComputeSettings
 from layerwright.core.shapes import format_bytes
 from layerwright.network import Network
 from layerwright.tasks import TASKS
@@ -37,7 +36,8 @@ class Header(Page):
             parts += [label(f"  {choice.accessibleName()}", "muted"), choice]
         self.train, self.pause = context.button("train", "primary"), context.button("pause", "plain")
         self.stop = context.button("stop", "primary")
-        files = [context.button(key) for key in ("open", "save")]
+        files = [context.button(key) for key in ("open", "save", "devices")]
+        context.trainer.devices.found.connect(self.refresh)
         buttons = row(*files, None, *parts, label(" "), self.pause, self.stop, self.train, spacing=6)
         self.setLayout(column(buttons, self.notice))
 
@@ -52,11 +52,12 @@ class Header(Page):
         self.train.setVisible(not training)
         self.pause.setVisible(training)
         self.stop.setVisible(training)
-        try:
-            placement, error = resolve(project.compute), ""
-        except LayerwrightError as refusal:
-            placement, error = None, str(refusal)
-        self.notice.say(error)
+        expected, error = self.context.trainer.devices.resolve(project.compute)
+        placement = self.context.trainer.placement or expected
+        if placement and expected and placement.device != expected.device and project.compute.device == "auto":
+            self.notice.say(placement.device_reason, "warning")
+        else:
+            self.notice.say(error)
         for name, choice in self.compute.items():
             chosen, field = getattr(project.compute, name), ComputeSettings.properties()[name]
             options = {value: value.upper() for value in field.choices} | {"auto": "Auto"}

@@ -11,6 +11,7 @@ from layerwright.workflows import PROJECT_SUFFIX
 _TABLE_PATTERNS = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
 TABLES = f"Tables ({_TABLE_PATTERNS});;All files (*)"
 PROJECTS = f"Layerwright projects (*{PROJECT_SUFFIX})"
+MODELS = "Model folder (*)"
 TABLES_AND_PROJECTS = f"Tables and projects (*{PROJECT_SUFFIX} {_TABLE_PATTERNS});;All files (*)"
 
 

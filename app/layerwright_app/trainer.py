@@ -8,11 +8,13 @@ from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
 
-from layerwright.core.devices import resolve
+from layerwright.core.devices import Placement
 from layerwright.core.errors import LayerwrightError
 from layerwright.network.storage import Storage
 from layerwright.training import History, Progress
-from layerwright.workflows import Run
+from layerwright.workflows import Project, Run
+from layerwright.workflows.moves import Histogram
+from layerwright_app.devices import Devices
 from layerwright_app.document import Document
 from layerwright_app.worker import jobs
 from layerwright_app.worker.client import Job, Worker
@@ -22,14 +24,14 @@ Phase = Literal["idle", "waiting", "preparing", "running", "paused", "stopping"]
 
 class Trainer(QObject):
     changed = Signal()
-    """The phase has changed."""
+    """The phase or the placement has changed."""
     progressed = Signal()
     refused = Signal(str)
     """The page that shows why training can't start."""
 
-    def __init__(self, document: Document, worker: Worker) -> None:
+    def __init__(self, document: Document, worker: Worker, devices: Devices) -> None:
         super().__init__(document)
-        self._document, self._worker = document, worker
+        self._document, self._worker, self.devices = document, worker, devices
         self._job: Job | None = None
         self._resumed: Run | None = None
         self.folder: Path | None = None
@@ -38,6 +40,9 @@ class Trainer(QObject):
         self.history = History()
         self.progress = Progress("compiling")
         self.storage: Storage | None = None
+        self.histograms: dict[str, Histogram] = {}
+        self._trained = Project()
+        self._placement: Placement | None = None
         document.changed.connect(self._submit_when_ready)
         document.opened.connect(self._enter_idle)
 
@@ -53,6 +58,13 @@ class Trainer(QObject):
         return {"paused": "Paused.", "stopping": "Stopping, and keeping the best epoch…"}.get(self.phase, "")
 
     @property
+    def placement(self) -> Placement | None:
+        """Where the last run really computed, which a failed check of the GPU changes, while that still applies."""
+        project = self._document.project
+        same = (project.compute, project.graph) == (self._trained.compute, self._trained.graph)
+        return self._placement if self.is_active or same else None
+
+    @property
     def resumable(self) -> Run | None:
         """The latest stopped or killed run of the project as it stands."""
         same = (run for run in self._document.runs[::-1] if run.fingerprint == self._document.project.fingerprint)
@@ -61,6 +73,7 @@ class Trainer(QObject):
     def start(self, *, resume: bool = False) -> None:
         self._resumed = self.resumable if resume else None
         self.history, self.storage, self.folder = History(), None, None
+        self.histograms, self._placement = {}, None
         self.progress = Progress("compiling", "Warming up")
         self._enter("waiting")
         self._submit_when_ready()
@@ -97,11 +110,10 @@ class Trainer(QObject):
             self._enter("idle")
             self.refused.emit("data" if document.data_error else "network")
             return
-        try:
-            resolve(document.project.compute)
-        except LayerwrightError as error:
-            self._enter("idle", str(error))
+        if error := self.devices.resolve(document.project.compute)[1]:
+            self._enter("idle", error)
             return
+        self._trained = document.project
         folder = self._resumed.folder.parent if self._resumed else document.runs_folder
         work = partial(jobs.train, document.project, folder, self._resumed is not None)
         self._job = Job(work, lambda _: self._end(), self._end, self._take)
@@ -122,6 +134,10 @@ class Trainer(QObject):
                 curve.append(value)
         history.best_epoch = report.progress.best_epoch or history.best_epoch
         self.progress, self.storage, self.folder = report.progress, report.storage, report.run_folder
+        self.histograms = report.histograms or self.histograms
+        if report.placement != self._placement:
+            self._placement = report.placement
+            self.changed.emit()
         if self.phase == "preparing" and report.progress.stage != "compiling":
             self._enter("running")
         self.progressed.emit()

@@ -13,6 +13,7 @@ from layerwright.workflows import PROJECT_SUFFIX
 from layerwright_app import dialogs
 from layerwright_app.actions import create_actions, update_actions
 from layerwright_app.bars import Footer, Header
+from layerwright_app.devices import Devices
 from layerwright_app.document import Document
 from layerwright_app.errors import LOG_NAME
 from layerwright_app.files import Files
@@ -21,6 +22,7 @@ from layerwright_app.pages.data import DataPage
 from layerwright_app.pages.evaluate import EvaluatePage
 from layerwright_app.pages.model import ModelPage
 from layerwright_app.pages.network import NetworkPage
+from layerwright_app.pages.precision import PrecisionPage
 from layerwright_app.pages.predict import PredictPage
 from layerwright_app.pages.start import StartPage
 from layerwright_app.pages.train import TrainPage
@@ -50,7 +52,8 @@ class Window(QMainWindow):
         THEME.choose(str(self.settings.value("theme", "system")))
         self.document = Document(self, home)
         self.worker = Worker(self, home / LOG_NAME)
-        self.trainer = Trainer(self.document, self.worker)
+        self.devices = Devices(self)
+        self.trainer = Trainer(self.document, self.worker, self.devices)
         self.files = Files(self, self.document, self.trainer, self.worker, self.settings)
         self.commands = create_actions(self)
         self.page_name = ""
@@ -71,8 +74,9 @@ class Window(QMainWindow):
     def _build(self, context: Context) -> None:
         self.start, self.data, self.network = StartPage(context), DataPage(context), NetworkPage(context)
         self.train, self.evaluate, self.predict = TrainPage(context), EvaluatePage(context), PredictPage(context)
+        self.precision = PrecisionPage(context)
         self.header, self.footer = Header(context), Footer(context)
-        names = ("start", "data", "network", "train", "evaluate", "predict")
+        names = ("start", "data", "network", "train", "evaluate", "predict", "precision")
         self.pages: dict[str, Page] = {name: getattr(self, name) for name in names}
         self._stack = QStackedWidget()
         for page in self.pages.values():
@@ -122,6 +126,13 @@ class Window(QMainWindow):
     def choose_file_for(self, page: str) -> None:
         self.show_page(page)
         getattr(self, page).choose_file()
+
+    def compare_precisions(self) -> None:
+        self.show_page("precision")
+        self.precision.compare()
+
+    def show_devices(self) -> None:
+        dialogs.ask(self, "Devices", self.devices.description, cancel="Close")
 
     @property
     def plot(self) -> Plot | None:
@@ -176,6 +187,7 @@ class Window(QMainWindow):
         self.settings.sync()
         self.hide()
         self.worker.close()
+        self.devices.search.close()
         self.files.close()
         self.document.close()
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from layerwright.model import Model, load
     from layerwright.network import Network
     from layerwright.training import History, TrainingSettings, fit
-    from layerwright.workflows import Project, train
+    from layerwright.workflows import Project, compare_precisions, train
 
 __all__ = [
     "Graph",
@@ -23,6 +23,7 @@ __all__ = [
     "Network",
     "Project",
     "TrainingSettings",
+    "compare_precisions",
     "fit",
     "layers",
     "load",
@@ -44,6 +45,7 @@ _HOMES = {
     "Network": "network",
     "Project": "workflows",
     "TrainingSettings": "training",
+    "compare_precisions": "workflows",
     "fit": "training",
     "load": "model",
     "prop": "core.properties",

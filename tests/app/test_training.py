@@ -18,6 +18,9 @@ def test_the_window_keeps_answering_during_a_long_run_which_can_be_paused_and_st
     opened.wait(lambda: trainer.storage.version > version)
     assert window.train.storage.version.text() == f"version {trainer.storage.version:,}"
     assert window.train.storage.buffers.sizes["Optimizer"] > 0
+    histograms = window.train.storage.histograms
+    earlier = histograms.histograms["dense_1"]
+    opened.wait(lambda: histograms.histograms["dense_1"] != earlier)
     assert len(window.train.plot.curves[0].yData) == trainer.history.epochs
 
     type_into(opened.go("network").layers.search, "dropout")
@@ -56,6 +59,25 @@ def test_the_window_outlives_its_worker_and_resumes_the_run(opened):
         opened.finish_jobs()
         assert "ended unexpectedly" in opened.window.train.notice.text
         assert [run.folder for run in opened.document.runs] == [stopped.folder]
+
+
+def test_resume_after_the_workers_death_ends_on_the_bits_of_an_unbroken_run(opened):
+    trainer = opened.window.trainer
+    opened.set_training(epochs=3000, patience="")
+    opened.start_training()
+    opened.wait(lambda: trainer.phase == "running")
+    opened.click("Stop")
+    opened.finish_jobs()
+    assert opened.document.run.history.stop_reason == "stopped"
+    opened.click("Resume")
+    opened.wait(lambda: trainer.phase == "running")
+    psutil.Process(opened.window.worker.pid).kill()
+    opened.finish_jobs()
+    opened.click("Resume")
+    opened.finish_jobs()
+    resumed, unbroken = opened.document.run, opened.train()
+    assert resumed.folder != unbroken.folder and resumed.history.loss == unbroken.history.loss
+    assert len({run.model().network.parameters.vector().tobytes() for run in (resumed, unbroken)}) == 1
 
 
 def test_a_diverging_run_ends_with_advice_and_an_earlier_model_is_saved_before_the_window_closes(opened, tmp_path):

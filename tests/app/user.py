@@ -97,6 +97,7 @@ class User:
     def settle(self):
         QApplication.processEvents()
         self.wait(lambda: not self.document.is_busy and not self.document.background.busy)
+        self.wait(lambda: not self.window.devices.search.busy)
         QApplication.processEvents()
 
     def finish_jobs(self):

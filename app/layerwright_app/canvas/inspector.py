@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QCheckBox, QWidget
 
 from layerwright.graph import Graph
 from layerwright.layers import Layer
@@ -18,6 +18,8 @@ Drag from the dot under a layer to another layer to connect them.
 
 Ctrl and the wheel zoom; the middle button pans."""
 
+_PRECISION = ("engine", "weight_dtype", "tensor_dtype")
+
 
 class Inspector(QWidget):
     def __init__(self, canvas: Canvas) -> None:
@@ -30,13 +32,15 @@ class Inspector(QWidget):
         self.source = Choice("Source")
         self.source.setToolTip("Connect another layer to this one")
         self.source.picked.connect(self._connect)
-        self.form = RecordForm(with_help=True)
+        self.form = RecordForm(with_help=True, folded=_PRECISION)
+        self.more = QCheckBox("Show precision and engine")
+        self.more.toggled.connect(self.form.unfold)
         self.form.edited.connect(self._change)
         rows = row(label("Label"), self.name), row(label("Source"), self.source)
         for each in rows:
             each.setStretch(0, 4)
             each.setStretch(1, 5)
-        self._fields = holding(column(*rows, self.form))
+        self._fields = holding(column(*rows, self.form, self.more))
         self.setLayout(column(self.heading, self._about, self.problem, self._fields))
 
     def show_layer(self, selected: str | None, problem: str, fixes: Mapping[str, Graph]) -> None:

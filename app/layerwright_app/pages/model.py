@@ -21,11 +21,13 @@ _STALE = "The data, network or settings have changed since this run. Train again
 
 
 class ModelPage(Page):
-    """Applies a run's model to a file in the worker, again whenever the run or the reading options change."""
+    """Applies a run's model to a file in the worker, again whenever the run, precision or reading options change."""
 
-    def __init__(self, context: Context, job: Callable[..., object]) -> None:
+    def __init__(self, context: Context, job: Callable[..., object], follows_precision: bool = True) -> None:
         super().__init__(context)
-        self._job = job
+        self._job, self._follows_precision = job, follows_precision
+        self._compute = self.document.project.compute
+        self._submitted: tuple[int, Job] | None = None
         self.run: Run | None = None
         self.path: Path | None = None
         self.options = ReadOptions()
@@ -60,7 +62,7 @@ class ModelPage(Page):
         }
         self.choice.offer(options, run and document.runs.index(run))
         self.stale.say(_STALE if run and run.fingerprint != document.project.fingerprint else "", "warning")
-        if run != self.run:
+        if run != self.run or (self.path and self._follows_precision and document.project.compute != self._compute):
             self._apply()
 
     def choose_file(self) -> None:
@@ -80,15 +82,27 @@ class ModelPage(Page):
 
     def _apply(self) -> None:
         self.run, self.request = self.document.model_run, self.request + 1
+        self._compute = self.document.project.compute
         self.reading.show_record(self.options)
         self._reading_card.setVisible(self.path is not None)
         self.notice.dismiss()
         self.show_result(None)
         if self.run and self.path:
-            waiting = self.context.trainer.is_active
-            self.notice.say("Waiting for training to end…" if waiting else f"Working on {self.path.name}…", "info")
-            work = partial(self._job, self.document.project, self.run, self.path, self.options)
-            self.context.worker.submit(Job(work, self.if_current(self.show_result), self.if_current(self.notice.say)))
+            self.start_job()
+
+    @property
+    def is_working(self) -> bool:
+        request, job = self._submitted or (None, None)
+        return request == self.request and self.context.worker.holds(job)
+
+    def start_job(self) -> None:
+        working = f"Working on {self.path.name if self.path else 'the held-out rows'}…"
+        self.notice.say("Waiting for training to end…" if self.context.trainer.is_active else working, "info")
+        work = partial(self._job, self.document.project, self.run, self.path, self.options)
+        progress = self.if_current(partial(self.notice.say, level="info"))
+        job = Job(work, self.if_current(self.show_result), self.if_current(self.notice.say), progress)
+        self._submitted = (self.request, job)
+        self.context.worker.submit(job)
 
     def if_current(self, receive: Callable[[Any], object]) -> Callable[[Any], object]:
         request = self.request

@@ -12,11 +12,11 @@ from layerwright.workflows.advice import advise
 from layerwright_app import dialogs
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.runs import RunsView, main_score
+from layerwright_app.pages.storage import StorageView
 from layerwright_app.widgets.basics import Choice, Figure, Notice, card, column, label, row, scrolling, splitter
 from layerwright_app.widgets.forms import RecordForm
 from layerwright_app.widgets.numbers import compact, duration, figure
 from layerwright_app.widgets.plots import CurvePlot, Series
-from layerwright_app.widgets.storage import StoragePanel
 
 _MAIN_SETTINGS = ("epochs", "max_seconds", "patience", "batch_size", "rate")
 _QUANTITIES = {"loss": "Loss", "learning_rate": "Learning rate"}
@@ -49,7 +49,8 @@ class TrainPage(Page):
         self.runs.setToolTip("Select several runs to overlay their curves")
         runs = card(row(label("Runs", "heading"), None, *buttons), self.runs, grow=self.runs)
 
-        self.storage = StoragePanel()
+        storage = StorageView(context)
+        self.storage = storage.panel
         self.settings, self.compute = (
             RecordForm(first=_MAIN_SETTINGS),
             RecordForm(leave_out=("device", "precision"), unset="auto"),
@@ -58,7 +59,7 @@ class TrainPage(Page):
         self.compute.edited.connect(partial(self._change, "compute"))
         settings = card(label("Settings", "heading"), scrolling(self.settings, self.compute))
         middle = splitter("curves", {curves: 440, runs: 170}, vertical=True)
-        self.setLayout(column(splitter("train", {settings: 275, middle: 615, card(scrolling(self.storage)): 280})))
+        self.setLayout(column(splitter("train", {settings: 275, middle: 615, card(scrolling(storage)): 280})))
 
     def redraw(self) -> None:
         self.settings.allowed["loss"] = find_task(self.document.project.task).losses
@@ -88,7 +89,6 @@ class TrainPage(Page):
         run = None if trainer.is_active else self.document.run
         history = run.history if run else trainer.history if trainer.is_active else History()
         self._draw_curves(history, [each for each in self.runs.selected_runs if each is not run])
-        self.storage.show_storage(run.storage if run else trainer.storage if trainer.is_active else None)
         for each, text in zip(self.figures.values(), self._figures(history), strict=True):
             each.value.setText(text)
         self.notice.say(*self._status(run))

@@ -27,8 +27,12 @@ class RecordForm(QWidget):
         leave_out: Collection[str] = (),
         first: Sequence[str] = (),
         unset: str = "none",
+        folded: Collection[str] = (),
     ) -> None:
-        """`first` names properties that go to the top, here and in nested forms."""
+        """`first` names properties that go to the top, here and in nested forms.
+
+        Those in `folded` are hidden while they have their defaults, until `unfold` shows them.
+        """
         super().__init__()
         self.editors: dict[str, QWidget] = {}
         self.errors: dict[str, QLabel] = {}
@@ -37,6 +41,8 @@ class RecordForm(QWidget):
         """Narrows the choices of some properties."""
         self._record: Record | None = None
         self._with_help, self._leave_out, self._first, self._unset = with_help, leave_out, first, unset
+        self._folded, self._unfolded = folded, False
+        self._rows: dict[str, list[QWidget]] = {}
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setVerticalSpacing(4)
@@ -53,6 +59,8 @@ class RecordForm(QWidget):
             worked_out = getattr(decided, name, None)
             unset = self._unset if worked_out is None else f"{self._unset}: {field.format(worked_out)}"
             self.errors[name].hide()
+            for widget in self._rows[name] if name in self._folded else ():
+                widget.setVisible(self._unfolded or value != field.default)
             if isinstance(editor, QCheckBox):
                 editor.setChecked(value)
             elif isinstance(editor, Choice):
@@ -67,12 +75,17 @@ class RecordForm(QWidget):
                 if value:
                     self.subforms[name].show_record(value)
 
+    def unfold(self, unfolded: bool) -> None:
+        self._unfolded = unfolded
+        if self._record is not None:
+            self.show_record(self._record)
+
     def _build(self, record: Record) -> None:
         # An editor that loses the focus as it goes must not write into the new record.
         for editor in self.editors.values():
             editor.blockSignals(True)
         clear(self._grid)
-        self.editors, self.errors, self.subforms = {}, {}, {}
+        self.editors, self.errors, self.subforms, self._rows = {}, {}, {}, {}
         names = dict.fromkeys([*self._first, *record.properties()])
         fields = [field for name in names if (field := record.properties().get(name)) and name not in self._leave_out]
         for index, field in enumerate(fields):
@@ -83,11 +96,13 @@ class RecordForm(QWidget):
             for widget in (caption, editor):
                 widget.setToolTip(as_html(f"{field.help}\nAllowed: {field.allowed}."))
             self.editors[name], self.errors[name] = editor, label("", "error", wrap=True)
+            self._rows[name] = [caption, editor]
             self._grid.addWidget(caption, top, 0)
             self._grid.addWidget(editor, top, 1)
             self._grid.addWidget(self.errors[name], top + 1, 0, 1, 2)
             if self._with_help:
                 help_text = label(field.help, "help", wrap=True)
+                self._rows[name].append(help_text)
                 help_text.setContentsMargins(0, 0, 0, 6)
                 self._grid.addWidget(help_text, top + 2, 0, 1, 2, Qt.AlignmentFlag.AlignTop)
             if field.registry:

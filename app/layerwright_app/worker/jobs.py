@@ -7,16 +7,20 @@ from time import monotonic
 
 import numpy as np
 
+from layerwright.core.devices import ComputeSettings, Placement
 from layerwright.data import ReadOptions
 from layerwright.network import Network
-from layerwright.network.storage import Storage
+from layerwright.network.storage import Storage, StorageState
 from layerwright.tasks import Evaluation
 from layerwright.training import Progress
 from layerwright.workflows import Project, Run
+from layerwright.workflows.moves import Histogram, Placed, move_model, place_model, weight_histograms
+from layerwright.workflows.precisions import Comparison, compare_held_out, compare_precisions
 from layerwright_app.worker.process import Link
 
 # Reports start quickly and then slow down, since redrawing takes a core from training.
 _FIRST_INTERVAL, _LAST_INTERVAL, _SLOWING = 0.05, 0.25, 1.2
+_HISTOGRAM_INTERVAL = 1.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class Report:
     storage: Storage | None = None
     epochs: list[tuple[int, float, float, float]] = field(default_factory=list)
     """Number, loss, validation loss and learning rate of each epoch since the last report."""
+    placement: Placement | None = None
+    histograms: dict[str, Histogram] | None = None
+    """None where the last ones still stand."""
 
 
 class _Reporter:
@@ -37,6 +44,7 @@ class _Reporter:
         self._network: Network | None = None
         self._epochs: list[tuple[int, float, float, float]] = []
         self._due, self._interval = 0.0, _FIRST_INTERVAL
+        self._histograms_due = 0.0
 
     def start(self, run: Run, network: Network) -> None:
         self._folder, self._network = run.folder, network
@@ -49,13 +57,21 @@ class _Reporter:
         preparing = progress.stage == "compiling"
         paused = not self._link.unpaused.is_set()
         if preparing or paused or monotonic() >= self._due:
-            storage = self._network.storage if self._network else None
-            self._link.report(Report(progress, self._folder, storage, self._epochs))
+            self._link.report(self._report(progress))
             self._epochs = []
             self._due = 0.0 if preparing else monotonic() + self._interval
             self._interval = min(self._interval * (1 if preparing else _SLOWING), _LAST_INTERVAL)
         if paused:
             self._link.unpaused.wait()
+
+    def _report(self, progress: Progress) -> Report:
+        network, histograms = self._network, None
+        if network is None:
+            return Report(progress, epochs=self._epochs)
+        if monotonic() >= self._histograms_due:
+            histograms = weight_histograms(network)
+            self._histograms_due = monotonic() + _HISTOGRAM_INTERVAL
+        return Report(progress, self._folder, network.storage, self._epochs, network.placement, histograms)
 
 
 def train(project: Project, runs_folder: Path, resume: bool, link: Link) -> Path:
@@ -81,6 +97,28 @@ def predict(
     """How the table was read, the predicted columns, and notes. The table itself can't leave this process."""
     predictions = run.model(**dict(project.compute)).predict(path, **dict(reading))
     return predictions.table.options, dict(predictions.columns), predictions.notes
+
+
+def compare(project: Project, run: Run, path: Path | None, reading: ReadOptions, link: Link) -> Comparison:
+    def announce(name: str) -> None:
+        link.report(f"Measuring {name}…")
+
+    model = run.model(device=project.compute.device, threads=project.compute.threads)
+    if path is None:
+        return compare_held_out(run, model, on_format=announce)
+    return compare_precisions(model, path, on_format=announce, **dict(reading))
+
+
+def place(folder: Path, compute: ComputeSettings, link: Link) -> Placed:
+    return place_model(folder, compute)
+
+
+def move(folder: Path, compute: ComputeSettings, target: StorageState, out: Path | None, link: Link) -> Placed:
+    return move_model(folder, compute, target, out)
+
+
+def save_compact(run: Run, format: str, folder: Path, link: Link) -> None:
+    run.model(device="cpu").quantize(format).save(folder, overwrite=True)
 
 
 def save_model(run: Run, folder: Path, link: Link) -> None:

@@ -39,6 +39,8 @@ Absent = Annotated[str | None, typer.Option(hidden=True)]
 
 Device = Annotated[str, _option("D", "auto, cpu or cuda.")]
 Precision = Annotated[str, _option("P", "auto, fp32, tf32 or bf16.")]
+InferencePrecision = Annotated[str, _option("P", "What to predict in: auto, fp32, tf32, or a format of quantize.")]
+Overwrite = Annotated[bool, _flag("--overwrite", "Replace the model at --out.")]
 Threads = Annotated[int | None, _option("N", "CPU threads; by default one for each core.")]
 
 Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook, by name or number.")]
@@ -97,7 +99,7 @@ def train(
     precision: Precision = "auto",
     threads: Threads = None,
     resume: Resume = False,
-    overwrite: Annotated[bool, _flag("--overwrite", "Replace the model at --out.")] = False,
+    overwrite: Overwrite = False,
     sheet: Sheet = None,
     encoding: Encoding = None,
     separator: Separator = None,
@@ -150,7 +152,7 @@ def predict(
     data: Data,
     out: Annotated[Path, _option("FILE.csv", "The file to write: the input's columns, then the predictions.")],
     device: Device = "auto",
-    precision: Precision = "auto",
+    precision: InferencePrecision = "auto",
     threads: Threads = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -184,7 +186,7 @@ def evaluate(
     as_json: AsJson = False,
     report: Annotated[Path | None, _option("FILE.html", "Also write a report with plots.")] = None,
     device: Device = "auto",
-    precision: Precision = "auto",
+    precision: InferencePrecision = "auto",
     threads: Threads = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -208,6 +210,68 @@ def evaluate(
 
 
 @app.command()
+def quantize(
+    context: typer.Context,
+    model: ModelFolder,
+    to: Annotated[str, _option("FORMAT", "bf16, int8, fp16, qint16/8/4, uint16/8/4, bcq, q4_0, q4_k or q6_k.")],
+    out: Annotated[Path, _option("MODEL", "The folder to write the compact model to.")],
+    calibrate: Annotated[Path | None, _option("DATA", "Typical rows, which fix int8's activation scales.")] = None,
+    overwrite: Overwrite = False,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    units_rows: UnitsRows = None,
+    footer_rows: FooterRows = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Make a smaller model, for prediction only."""
+    from layerwright.core.shapes import format_bytes
+    from layerwright.model import load
+    from layerwright.network.folder import check_destination
+
+    check_destination(out, overwrite, compact=True)
+    original = load(model, "cpu")
+    with notices():
+        compact = original.quantize(to, calibrate, **_reading(context))
+    compact.save(out, overwrite)
+    before, after = (format_bytes(each.network.storage.parameter_bytes) for each in (original, compact))
+    print(f"Saved the compact model in {out}. Its parameters take {after}, in place of {before}.")
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    model: ModelFolder,
+    data: Data,
+    formats: Annotated[list[str] | None, _option("FORMAT", "A format to try; by default, all.", "--format")] = None,
+    as_json: AsJson = False,
+    device: Device = "auto",
+    threads: Threads = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    units_rows: UnitsRows = None,
+    footer_rows: FooterRows = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Measure a model's score, size and speed in each weight format."""
+    from layerwright.model import load
+    from layerwright.workflows import compare_precisions
+
+    def announce(name: str) -> None:
+        print(f"Measuring {name}", file=sys.stderr)
+
+    loaded = load(model, device, threads=threads)
+    with notices():
+        comparison = compare_precisions(loaded, data, formats or (), announce, **_reading(context))
+    print(json.dumps(comparison.to_json(), indent=2) if as_json else comparison)
+
+
+@app.command()
 def info(model: ModelFolder, as_json: AsJson = False) -> None:
     """Describe a model."""
     from layerwright.model import load
@@ -217,6 +281,7 @@ def info(model: ModelFolder, as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(facts, indent=2))
         return
+    facts["formats"] = [f"{tensor} {name}" for tensor, name in facts["formats"].items()] or "all fp32"
     for name, value in facts.items():
         text = ", ".join(value) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value
         print(f"{name.replace('_', ' '):16} {text or 'none'}")
@@ -229,5 +294,4 @@ def devices() -> None:
     from layerwright.backends import describe_devices
 
     for device in describe_devices():
-        state = f"usable in {', '.join(device.precisions)}" if device.usable else "not usable"
-        print(f"{device.name:5} {state}: {device.description}")
+        print(device)

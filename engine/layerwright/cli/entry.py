@@ -11,7 +11,7 @@ from layerwright.core.errors import FileError, LayerwrightError, unknown_name
 BAD_INPUT = 2
 INTERRUPTED = 130
 
-_NOT_IN_THIS_VERSION = ("import", "generate", "quantize", "export", "search")
+_NOT_IN_THIS_VERSION = ("import", "generate", "export", "search")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,12 +4,12 @@ import hashlib
 import json
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from layerwright.core.devices import ComputeSettings
+from layerwright.core.devices import INFERENCE_ONLY, ComputeSettings
 from layerwright.core.errors import DataError, FileError
 from layerwright.core.files import PathLike
 from layerwright.network import Network
@@ -50,15 +50,33 @@ class Model:
         """`Predictions` for a file or frame, whose columns are matched by name. `reading` takes `ReadOptions`."""
         if self.task is None and not isinstance(data, str | os.PathLike):
             return self.network.predict(data)
-        predictions = self._require_task().predict(self.preprocessing, self.network, self._read(data, reading))
+        predictions = self.require_task().predict(self.preprocessing, self.network, self.read(data, **reading))
         log_notes(predictions.notes)
         return predictions
 
     def evaluate(self, data: "TableSource", **reading: Any) -> "Evaluation":
         """Scores on the rows of a file or frame that have a target, beside the baselines' scores."""
-        evaluation = self._require_task().evaluate(self.preprocessing, self.network, self._read(data, reading), None)
+        evaluation = self.require_task().evaluate(self.preprocessing, self.network, self.read(data, **reading), None)
         log_notes(evaluation.notes)
         return evaluation
+
+    def quantize(self, format: str, calibrate: "TableSource" = None, **reading: Any) -> "Model":
+        """A compact model, for prediction only, with its weights in this format. This one keeps its master.
+
+        `calibrate` holds typical rows, which need no target; they fix the scales of int8's activations.
+        """
+        notes: list[str] = []
+        if calibrate is not None and (self.task or isinstance(calibrate, str | os.PathLike)):
+            calibrate = self.require_task().inputs(self.preprocessing, self.read(calibrate, **reading), notes)
+        if not self.network.storage.trains:
+            notes.append("The model is already compact, so its weights are rounded twice. Prefer its original.")
+        network = self.network.compact(format, calibrate)
+        log_notes([*notes, *network.storage.notes])
+        return replace(self, network=network, history=None, evaluation=None)
+
+    def expand(self) -> "Model":
+        """A model that can be trained. From a compact one, it has the rounded weights."""
+        return replace(self, network=self.network.expand(), history=None, evaluation=None)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Writes a model folder. A failure at any point leaves the old version or the new one whole."""
@@ -76,12 +94,14 @@ class Model:
             "parameters": self.network.graph.parameter_count,
             "storage": storage.state,
             "parameter_bytes": storage.parameter_bytes,
+            "precision": self.network.placement.inference_precision,
+            "formats": storage.formats,
             "layers": len(self.network.graph),
             "inputs": [column.name for column in self.columns if column.role == "input"],
             "targets": [column.name for column in self.columns if column.role == "target"],
         }
 
-    def _require_task(self) -> "Task":
+    def require_task(self) -> "Task":
         if self.task is None:
             raise DataError(
                 "This model is a bare network: it takes arrays, from Python, and knows no columns."
@@ -89,7 +109,8 @@ class Model:
             )
         return self.task
 
-    def _read(self, data: "TableSource", reading: dict[str, Any]) -> "Table":
+    def read(self, data: "TableSource", **reading: Any) -> "Table":
+        """Opens a file or frame, looking for a header with this model's columns."""
         from layerwright.data import ReadOptions, read_table
 
         return read_table(
@@ -97,9 +118,21 @@ class Model:
         )
 
 
-def load(folder: PathLike, device: str = "auto", precision: str = "auto", threads: int | None = None) -> Model:
-    """Opens a model folder, or raises a FileError that says what is wrong with it."""
-    compute = ComputeSettings().replace(device=device, precision=precision, threads=threads)
+def load(
+    folder: PathLike,
+    device: str = "auto",
+    precision: str = "auto",
+    threads: int | None = None,
+    inference_precision: str = "auto",
+) -> Model:
+    """Opens a model folder, or raises a FileError that says what is wrong with it.
+
+    It predicts in `precision`, which may be any weight format. `inference_precision` sets that apart from training's.
+    """
+    predicting = precision if inference_precision == "auto" else inference_precision
+    compute = ComputeSettings().replace(device=device, inference_precision=predicting, threads=threads)
+    if precision.lower() not in INFERENCE_ONLY:
+        compute = compute.replace(precision=precision)
     network, extra = load_network(folder, compute)
     if "task" not in extra and "preprocessing" not in extra:
         return Model(network)

@@ -55,6 +55,10 @@ class Task(ABC):
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
         """Inputs and targets for these rows, or for all that have a target."""
 
+    def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> np.ndarray:
+        """What the network reads for a whole table, as for calibration."""
+        return self.samples(preprocessing, table, None, notes)[0]
+
     @abstractmethod
     def starter_graph(self, prepared: Prepared) -> Graph:
         """A network sized to the data."""

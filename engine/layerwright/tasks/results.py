@@ -52,10 +52,7 @@ class Evaluation:
         return self.to_json()[key]
 
     def __str__(self) -> str:
-        rows = self.score_table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join([f"Scores on {self.scored_on}", *lines])
+        return "\n".join([f"Scores on {self.scored_on}", *aligned(self.score_table())])
 
     def to_json(self) -> dict[str, Any]:
         return {"metrics": self.metrics, "baselines": self.baselines}
@@ -91,6 +88,12 @@ class Evaluation:
         columns = [self.metrics, *self.baselines.values()]
         rows = [[name, *(format_score(scores.get(name)) for scores in columns)] for name in self.metrics]
         return [["metric", "network", *self.baselines], *rows]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table in plain text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def format_score(score: float | None) -> str:

@@ -148,6 +148,10 @@ class TableTask(Task):
         raw = read_variables(table, preprocessing.inputs, notes, rows)
         return encode_rows(preprocessing.inputs, raw, rows), self.encode_targets(preprocessing.targets, actual)
 
+    def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> np.ndarray:
+        rows = np.arange(table.row_count)
+        return encode_rows(preprocessing.inputs, read_variables(table, preprocessing.inputs, notes, rows), rows)
+
     def starter_graph(self, prepared: Prepared) -> Graph:
         return self.recipe.graph(prepared)
 

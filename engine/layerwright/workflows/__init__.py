@@ -17,6 +17,7 @@ Projects, runs and evaluations are small and can be pickled. Tables, models and 
 """
 
 from layerwright.workflows.one_step import train
+from layerwright.workflows.precisions import Comparison, compare_precisions
 from layerwright.workflows.project import DataFile, Project, Review
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectConflict
 from layerwright.workflows.report import write_report
@@ -24,11 +25,13 @@ from layerwright.workflows.runs import Run, list_runs, move_runs
 
 __all__ = [
     "PROJECT_SUFFIX",
+    "Comparison",
     "DataFile",
     "Project",
     "ProjectConflict",
     "Review",
     "Run",
+    "compare_precisions",
     "list_runs",
     "move_runs",
     "train",

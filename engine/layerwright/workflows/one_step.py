@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from layerwright.core.devices import ComputeSettings, resolve
+from layerwright.core.devices import INFERENCE_ONLY, ComputeSettings, resolve
 from layerwright.core.errors import DataError, PropertyError, unknown_name
 from layerwright.core.files import PathLike
 from layerwright.data import (
@@ -83,6 +83,7 @@ def train(
     earlier = load(from_model) if isinstance(from_model, str | os.PathLike) else from_model
     if earlier is not None:
         network = earlier.network
+        network.runtime.store.require_master("it can't be trained")
     wanted = find_task(task) if task else None
     targets, ignored = _names(target), _names(ignore)
     kinds: dict[Kind, list[str]] = {"number": _names(number), "category": _names(category), "date": _names(date)}
@@ -139,6 +140,8 @@ def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings
             raise PropertyError(f"This version of Layerwright doesn't have {option(name)}.")
         if name not in allowed:
             raise PropertyError(unknown_name("option", name, allowed))
+    if str(given.get("precision")).lower() in INFERENCE_ONLY:
+        raise PropertyError(f"Nothing trains in {given['precision']}. Train in fp32 or bf16, then quantize the model.")
     reading, compute, training = ({k: v for k, v in given.items() if k in family.properties()} for family in families)
     TrainingSettings(**training)
     return ReadOptions(**reading), ComputeSettings(**compute), training

@@ -23,6 +23,7 @@ from layerwright.network.storage import Storage
 from layerwright.tasks import Evaluation, find_task
 from layerwright.tasks.graphs import require_ends
 from layerwright.training import History, TrainingSettings
+from layerwright.workflows.moves import Histogram, weight_histograms
 from layerwright.workflows.pipeline import Hooks, has_checkpoint, train_model
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Run:
     """On the held-out rows, with the notes on the data."""
     storage: Storage | None = None
     """The network's buffers as training ended."""
+    histograms: dict[str, Histogram] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -105,6 +107,7 @@ class Run:
                 history=History.from_json(content["history"]),
                 evaluation=Evaluation.from_document(content["evaluation"]) if content["evaluation"] else None,
                 storage=TypeAdapter(Storage | None).validate_python(content["storage"]),
+                histograms=TypeAdapter(dict[str, Histogram]).validate_python(content.get("histograms", {})),
             )
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             raise FileError(f"The run {folder} is damaged: {first_fault(error)}") from None
@@ -118,6 +121,7 @@ class Run:
             "parameters": self.parameters,
             "fingerprint": self.fingerprint,
             "storage": self.storage and self.storage.to_json(),
+            "histograms": self.histograms,
             "history": self.history.to_json(),
             "evaluation": self.evaluation and self.evaluation.to_document(),
         }
@@ -196,6 +200,7 @@ def run_project(
             assert model.history is not None
             model.save(run.model_folder, overwrite=True)
             run = replace(run, history=model.history, evaluation=model.evaluation, storage=network.storage)
+            run = replace(run, histograms=weight_histograms(network))
             run.write()
     except BaseException:
         if not resume and not has_checkpoint(run.checkpoint_folder) and not run.model_folder.exists():
