@@ -97,11 +97,24 @@ SEQUENCE_LAYERS = st.one_of(
 )
 
 
+IMAGE_LAYERS = st.one_of(
+    layer(
+        "conv2d", filters=st.just(6), padding=st.just("same"), groups=st.sampled_from([1, 6]), activation=activations
+    ),
+    layer("conv2d", filters=st.sampled_from([1, 6]), kernel=st.integers(1, 2), stride=st.integers(1, 2), bias=flags),
+    layer("max_pool2d", stride=st.integers(1, 2), padding=st.just("same")),
+    layer("residual_block", filters=st.just(6), activation=st.just("tanh")),
+    layer("dense", units=st.just(6), tied_to=st.just("dense_1"), transposed=flags),
+    *map(layer, ["activation", "add", "multiply", "batch_norm", "layer_norm", "upsample", "average_pool2d"]),
+)
+
+
 @st.composite
 def graphs(draw, most_layers=9):
-    """Valid graphs over short sequences, with branches, shared results and several outputs."""
-    graph = Graph.with_input((4, 6)).add(lw.layers.Dense(units=6))
-    for new in draw(st.lists(SEQUENCE_LAYERS, min_size=1, max_size=most_layers)):
+    """Valid graphs over short sequences or small images, with branches, shared results and several outputs."""
+    shape, layers = draw(st.sampled_from([((4, 6), SEQUENCE_LAYERS), ((4, 3, 6), IMAGE_LAYERS)]))
+    graph = Graph.with_input(shape).add(lw.layers.Dense(units=6))
+    for new in draw(st.lists(layers, min_size=1, max_size=most_layers)):
         labels = st.sampled_from([node.label for node in reversed(graph.nodes)])
         grown = graph.add(new, draw(st.lists(labels, min_size=new.min_sources, max_size=new.max_sources or 3)))
         graph = graph if grown.problems else grown

@@ -16,8 +16,9 @@ from layerwright.backends.cpu.kernels.catalogue import MapKernel, ProductKernel,
 from layerwright.backends.cpu.processor import Processor, host
 from layerwright.core.errors import GraphError
 from layerwright.ops.formula import argument
+from layerwright.training import gradients
 from tests.engine import strategies, table
-from tests.engine.checks import check_gradients, check_prediction, network_for, randomised
+from tests.engine.checks import assert_close, check_gradients, check_prediction, inputs_for, network_for, randomised
 
 
 @pytest.mark.parametrize("family", strategies.FAMILIES)
@@ -38,6 +39,24 @@ def test_any_graph(any_blocking, graph, threads, recompute):
     net = randomised(lw.Network(graph=graph).compile(threads=threads))
     check_prediction(net)
     check_gradients(net, rows=200 if recompute else 5, recompute=recompute)
+
+
+@strategies.quick(40)
+@given(
+    graph=strategies.graphs(),
+    threads=strategies.threads,
+    recompute=st.booleans(),
+    precision=st.sampled_from(["fp32", "bf16"]),
+)
+def test_updates_fused_into_any_graph_wait_for_all_readers(any_blocking, graph, threads, recompute, precision):
+    assume(not graph.find("dropout"))
+    net = randomised(lw.Network(graph=graph).compile(threads=threads, precision=precision))
+    x, y = inputs_for(net, 60), {label: np.ones((60, *graph.shape(label))) for label in graph.outputs}
+    before, found = {name: value.copy() for name, value in net.parameters.items()}, gradients(net, x, y)[1]
+    lw.fit(net, x, y, optimizer="sgd rate=1", batch_size=60, epochs=1, shuffle=False, recompute=recompute)
+    changes = [(before[name] - net.parameters[name]).ravel() for name in found]
+    expected = np.concatenate([each.ravel() for each in found.values()])
+    assert_close(np.concatenate(changes), expected, 1e-3 if precision == "fp32" else 0.03)
 
 
 @pytest.mark.parametrize("row", table.LAYERS, ids=lambda row: row[0])

@@ -33,12 +33,21 @@ class Trace:
 
 
 def in_order(nodes: Sequence[Node]) -> list[Node]:
-    """Sources before their consumers, and otherwise as listed. Layers in or after a loop are left out."""
+    """Sources before their consumers, and otherwise as listed. Layers in or after a loop are left out.
+
+    The owner of a tied weight also comes first, where that is possible.
+    """
+    ties = [[owner] if (owner := getattr(node.layer, "tied_to", None)) else [] for node in nodes]
+    order = _after(nodes, [[*node.sources, *tie] for node, tie in zip(nodes, ties, strict=True)])
+    return order if len(order) == len(nodes) else _after(nodes, [node.sources for node in nodes])
+
+
+def _after(nodes: Sequence[Node], earlier: Sequence[Sequence[str]]) -> list[Node]:
     consumers: dict[str, list[int]] = defaultdict(list)
-    for index, node in enumerate(nodes):
-        for source in node.sources:
-            consumers[source].append(index)
-    waiting = [len(node.sources) for node in nodes]
+    for index, labels in enumerate(earlier):
+        for label in labels:
+            consumers[label].append(index)
+    waiting = list(map(len, earlier))
     ready, order = [index for index, count in enumerate(waiting) if not count], []
     while ready:
         order.append(nodes[heapq.heappop(ready)])
