@@ -73,7 +73,7 @@ def test_the_storage_panel_lights_each_state_in_its_own_place_and_accounts_for_e
     panel, pictures = shown(StoragePanel()), set()
     layers = {f"layer_{number}": number for number in range(40)}
     for state in get_args(StorageState):
-        panel.show_storage(Storage(state, 3, {"master": 780}, layers))
+        panel.show_storage(Storage(state, 3, {"master": 780}, layers), {})
         pictures.add(bytes(panel.diagram.grab().toImage().copy().constBits()))
     assert len(pictures) == len(STATES)
     assert len(panel.layers.sizes) < 20 and sum(panel.layers.sizes.values()) == 780

@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from layerwright.core.errors import DataError
-from layerwright.data import Column, ReadOptions, guess_columns, guess_target, read_table, summarise
+from layerwright.data import Column, ReadOptions, delimited, guess_columns, guess_target, read_table, summarise
 from layerwright.data.cells import parse_number
 from layerwright.data.options import MAX_COLUMNS, MAX_LINE_BYTES
+from layerwright.data.store import CellStore
 from layerwright.data.variables import checked_values
 from tests.data.samples import as_text, houses, read_rows, write, write_xlsx
 
@@ -174,6 +175,34 @@ def test_useless_columns_are_ignored_and_the_target_is_guessed(table_of):
     assert [column.role for column in columns] == ["ignore"] * 3 + ["input"] * 3
     assert guess_target(columns) == "Label"
     assert sum(summarise(table, Column(name="day")).bars) == 30
+
+
+@pytest.mark.parametrize(
+    ("header", "target"),
+    [("kind,size,weight,Year", "kind"), ("size,kind,weight,fold", "weight"), ("kind,year,size,weight", "weight")],
+)
+def test_the_guessed_target_is_not_when_or_how_a_row_was_recorded(header, target):
+    columns = [Column(name=name, kind="category" if name == "kind" else "number") for name in header.split(",")]
+    assert guess_target(columns) == target
+
+
+def test_only_the_odd_lines_of_an_irregular_file_are_split_in_python(table_of, monkeypatch):
+    split, even_rows = [], delimited._even_rows
+    monkeypatch.setattr(delimited, "_even_rows", lambda *a: (split.append(row) or row for row in even_rows(*a)))
+    body = '1,"x, ""y""",2.5\r\n' * 300
+    table = table_of(f'Report\n\na,b,c\n{body}3,"two\n4,5,6\nlines",7\n8,z\n{body}Source: us\n')
+    assert (table.row_count, len(split)) == (602, 3)
+    assert table.rows(299, 3) == [("1", 'x, "y"', "2.5"), ("3", "two\n4,5,6\nlines", "7"), ("8", "z", "")]
+    assert "first on line 307" in table.notes[0]
+
+
+def test_a_table_at_the_column_limit_is_read_in_few_queries(table_of, monkeypatch):
+    queries, arrays = [], CellStore.arrays
+    monkeypatch.setattr(CellStore, "arrays", lambda *a: queries.append(a) or arrays(*a))
+    values = np.random.default_rng(0).integers(1, 999, (3, MAX_COLUMNS))
+    table = table_of([[f"x{index}" for index in range(MAX_COLUMNS)], *values.tolist()])
+    assert np.array_equal([table.numbers(name).values for name in table.names], values.T)
+    assert len(queries) < MAX_COLUMNS / 100
 
 
 cell = st.text(st.sampled_from("ab1 ,;|\t\"'\n\r<é字"), min_size=1, max_size=6).map(lambda text: f"x{text}x")

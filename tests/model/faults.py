@@ -14,7 +14,7 @@ _OPERATIONS = [(Path, name) for name in ("open", "mkdir", "replace", "rename", "
 
 
 @contextmanager
-def _before_each_operation(action):
+def before_each_operation(action):
     def watched(operation):
         def call(*arguments, **keywords):
             action()
@@ -41,7 +41,7 @@ def interrupted_saves(folder, save_into):
 
     working = Path(shutil.copytree(folder, f"{folder}-whole"))
     save = save_into(working)
-    with _before_each_operation(snapshot):
+    with before_each_operation(snapshot):
         save()
     yield from map(Path, killed)
     yield working
@@ -53,6 +53,6 @@ def interrupted_saves(folder, save_into):
 
         working = Path(shutil.copytree(folder, f"{folder}-failed-{failing}-{code}"))
         save = save_into(working)
-        with suppress(FileError), _before_each_operation(fail):
+        with suppress(FileError), before_each_operation(fail):
             save()
         yield working

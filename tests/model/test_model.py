@@ -164,6 +164,13 @@ def test_a_model_of_format_1_still_predicts_the_same():
     )
 
 
+def test_a_compact_model_of_format_1_still_predicts_the_same():
+    model, rows = lw.load(FIXTURES / "compact"), read_rows(FIXTURES / "predicted-compact.csv")[1:]
+    assert (model.info()["storage"], model.info()["precision"]) == ("host_compact", "qint4")
+    expected = [float(row[-1]) for row in rows]
+    assert model.predict(FIXTURES / "houses.csv")["prediction"] == pytest.approx(expected, rel=1e-4)
+
+
 @pytest.fixture
 def copy(tmp_path):
     return Path(shutil.copytree(FIXTURES / "model", tmp_path / "copy"))

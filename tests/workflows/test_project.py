@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,14 @@ def test_a_stopped_run_resumes_to_the_same_result(saved):
     resumed, unbroken = saved.run(resume=True), saved.run()
     assert (resumed.folder, resumed.can_resume) == (stopped.folder, False)
     assert (resumed.history.loss, resumed.evaluation) == (unbroken.history.loss, unbroken.evaluation)
+
+
+def test_a_very_long_run_keeps_all_its_epochs_outside_its_json(saved):
+    run, losses = saved.run(), [1 / epoch for epoch in range(1, 1_000_001)]
+    long = replace(run, history=replace(run.history, loss=losses, validation_loss=losses, learning_rate=losses))
+    long.write()
+    assert (run.folder / "run.json").stat().st_size < 2**20
+    assert saved.runs() == [long]
 
 
 def test_the_runs_of_an_unsaved_project_follow_it(project, tmp_path):

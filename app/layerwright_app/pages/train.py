@@ -59,7 +59,7 @@ class TrainPage(Page):
         self.compute.edited.connect(partial(self._change, "compute"))
         settings = card(label("Settings", "heading"), scrolling(self.settings, self.compute))
         middle = splitter("curves", {curves: 440, runs: 170}, vertical=True)
-        self.setLayout(column(splitter("train", {settings: 275, middle: 615, card(scrolling(storage)): 280})))
+        self.setLayout(column(splitter("train", {settings: 275, middle: 595, card(scrolling(storage)): 300})))
 
     def redraw(self) -> None:
         self.settings.allowed["loss"] = find_task(self.document.project.task).losses

@@ -46,11 +46,11 @@ class StateDiagram(QWidget):
         self.moves: Mapping[str, Move] = {}
         self.setMouseTracking(True)
         self.setFixedHeight(106)
-        self.setMinimumWidth(250)
+        self.setMinimumWidth(230)
         self.setAccessibleName("Storage states")
 
     def _box(self, place: int, form: int) -> QRectF:
-        left, gap = 38, 20
+        left, gap = 34, 18
         width = (self.width() - left - 2 * gap - 1) / 3
         return QRectF(left + form * (width + gap), 1 + place * 62, width, 42)
 
@@ -78,7 +78,7 @@ class StateDiagram(QWidget):
                 if form < 2:
                     # No mirror can be made from a compact model.
                     start = QPointF(box.right() + 3, box.center().y())
-                    _arrow(painter, QLineF(start, start + QPointF(14, 0)), both_ways=form == 0)
+                    _arrow(painter, QLineF(start, start + QPointF(12, 0)), both_ways=form == 0)
                 if place == 0:
                     start = QPointF(box.center().x(), box.bottom() + 3)
                     _arrow(painter, QLineF(start, start + QPointF(0, 14)), both_ways=True)
@@ -89,7 +89,7 @@ class StateDiagram(QWidget):
                 painter.drawText(box, _CENTRE, _FORMS[form])
                 if form == 0:
                     painter.setPen(COLOURS["muted"])
-                    painter.drawText(QRectF(0, box.top(), 38, box.height()), _MIDDLE, _PLACES[place])
+                    painter.drawText(QRectF(0, box.top(), 34, box.height()), _MIDDLE, _PLACES[place])
 
 
 def _arrow(painter: QPainter, line: QLineF, *, both_ways: bool) -> None:

@@ -21,6 +21,7 @@ _TARGET_NAMES = ("target", "label", "class", "outcome", "response", "y")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|index|row|rownames|no\.?|#|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]"
 )
+_BOOKKEEPING_NAME = re.compile(r"(?i)year|yr|quarter|month|week|weekday|day|hour|timestamp|fold|split|source|notes?")
 _DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datum|fecha)($|[ _.-])")
 _SERIAL_DATE = re.compile(r"[2-6][0-9]{4}(\.[0-9]+)?")
 _HISTOGRAM_BINS = 12
@@ -60,12 +61,17 @@ def guess_columns(table: Table) -> tuple[Column, ...]:
 
 
 def guess_target(columns: Sequence[Column]) -> str:
-    """A column with a name such as `target` or `class`, or else the last one that could be predicted."""
-    usable = [column.name for column in columns if column.role != "ignore" and column.kind != "date"]
-    named = {loose_name(name): name for name in usable}
+    """A column with a name such as `target` or `class`, or else the last one that could be predicted.
+
+    A table that ends with when or how its rows were recorded may lead with their class, which is then taken.
+    """
+    usable = [column for column in columns if column.role != "ignore" and column.kind != "date"] or [columns[-1]]
+    named = {loose_name(column.name): column.name for column in usable}
     if {"x", "y"} < named.keys():
         del named["y"]  # A coordinate.
-    return next((named[name] for name in _TARGET_NAMES if name in named), (usable or [columns[-1].name])[-1])
+    measured = [column for column in usable if not _BOOKKEEPING_NAME.fullmatch(column.name)] or usable
+    leads = measured[-1] != usable[-1] and measured[0].kind == "category"
+    return next((named[name] for name in _TARGET_NAMES if name in named), measured[0 if leads else -1].name)
 
 
 def read_values(table: Table, name: str, kind: Kind, usual_style: str | None = None) -> Values:

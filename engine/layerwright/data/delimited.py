@@ -4,7 +4,7 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -37,26 +37,20 @@ def load_delimited(
         file.seek(0)
         head = list(islice(_records(path, file if streamed else _lines(text), separator), head_size(options)))
 
-    def whole() -> str:
-        return _decode(path, encoding)[0] if streamed else text
-
     layout = find_layout(str(path), [row for _, _, row in head], options, expected)
     notes = [] if encoding == "utf-8" else [f"Read as {encoding}; see {option('encoding')}."]
     first_line = head[layout.start][0] if layout.start < len(head) else head[-1][1] + 1
 
-    # DuckDB reads regular files at full speed. Ragged ones, and any doubt about quotes, go row by row.
+    # DuckDB reads a regular file as it is. Any other, and any doubt about quotes, goes through a tidy copy.
     regular = name != "space" and all(len(row) in (0, layout.width) for _, _, row in head[layout.start :])
     regular = regular and not re.search(f'[{separator}] +"', text[:1_000_000])
-    as_it_is = encoding == "utf-8" and (layout.header_row, first_line) == (1, 2)
-    with scratch_file() as copy:
-        if regular and not as_it_is:
-            content = whole()
-            skipped = sum(map(len, islice(_lines(content), first_line - 1)))
-            copy.write_text(content[skipped:], encoding="utf-8", newline="")
-        regular = regular and _load_regular(store, path if as_it_is else copy, separator, layout.width, as_it_is)
-    if not regular:
-        records = islice(_records(path, _lines(whole()), separator), layout.start, None)
-        store.load_rows(_even_rows(path, records, layout, notes), layout.width)
+    regular = regular and encoding == "utf-8" and (layout.header_row, first_line) == (1, 2)
+    if not (
+        regular and _ends_evenly(path, separator, layout.width) and _load_regular(store, path, separator, layout.width)
+    ):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            body = islice(file if streamed else _lines(text), first_line - 1, None)
+            notes += _load_tidied(store, path, body, first_line, separator, layout)
     return layout, options.replace(encoding=encoding, separator=name), notes
 
 
@@ -70,17 +64,24 @@ def _is_utf8(path: Path) -> bool:
     return False
 
 
-def _load_regular(store: CellStore, path: Path, separator: str, width: int, has_header: bool) -> bool:
+def _ends_evenly(path: Path, separator: str, width: int) -> bool:
+    """A remark on the last line would fail DuckDB only after it had read all the others."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES))
+        return file.read().rstrip(b"\r\n").rpartition(b"\n")[2].count(separator.encode()) >= width - 1
+
+
+def _load_regular(store: CellStore, path: Path, separator: str, width: int) -> bool:
     """False if any line has other than `width` cells."""
     import duckdb
 
     try:
-        store.load_delimited(path, separator, width, has_header=has_header)
+        store.load_delimited(path, separator, width, has_header=True)
     except (duckdb.InvalidInputException, duckdb.NotImplementedException):
         return False
     # DuckDB lets a spare empty cell pass, though it may be the sign of a row that has shifted.
     with path.open("rb") as file:
-        header = file.readline(MAX_LINE_BYTES).splitlines(keepends=True)[0] if has_header else b""
+        header = file.readline(MAX_LINE_BYTES).splitlines(keepends=True)[0]
         file.seek(len(header))
         blocks = (np.frombuffer(block, np.uint8) for block in iter(lambda: file.read(2**20), b""))
         separators = sum(np.count_nonzero(block == ord(separator)) for block in blocks)
@@ -119,26 +120,28 @@ def _find_separator(text: str) -> str:
     return max(scores, key=scores.__getitem__, default="comma")
 
 
-def _records(path: Path, source: Iterator[str], separator: str) -> Iterator[tuple[int, int, list[str]]]:
-    """Each row, with the numbers of its first and last line."""
-    ended = False
+def _records(
+    path: Path, source: Iterator[str], separator: str, start: int = 1, divert: Callable[[str], bool] | None = None
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row, with the numbers of its first and last line. `divert` may take any line that would begin a row."""
+    ended, first, last = False, 0, 0
 
     def lines() -> Iterator[str]:
-        nonlocal ended
-        for number, line in enumerate(source, 1):
+        nonlocal ended, first, last
+        for last, line in enumerate(source, start):
             if len(line) > MAX_LINE_BYTES:
-                raise DataError(f"Line {number} of {path} is above the limit of {MAX_LINE_BYTES:,} characters.")
-            yield line
+                raise DataError(f"Line {last} of {path} is above the limit of {MAX_LINE_BYTES:,} characters.")
+            if first or not (divert and divert(line)):
+                first = first or last
+                yield line
         ended = True
 
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
-    first = 1
     with suppress(csv.Error):
-        for row in reader:
+        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
             if ended:
                 break
-            yield first, reader.line_num, row
-            first = reader.line_num + 1
+            yield first, last, row
+            first = 0
         else:
             return
     raise _open_quote(path, first)
@@ -148,16 +151,46 @@ def _open_quote(path: Path, line: int) -> DataError:
     return DataError(f"Line {line} of {path} opens a quotation mark that doesn't close. Close it, or remove it.")
 
 
+def _load_tidied(
+    store: CellStore, path: Path, body: Iterator[str], first_line: int, separator: str, layout: Layout
+) -> list[str]:
+    """Lines that are plainly whole rows are copied; only the others are split into cells. Returns notes."""
+    mark, gaps = re.escape(separator), layout.width - 1
+    quoted_cell = re.compile(rf'"(?<![^{mark}]")[^"]*(?:""[^"]*)*"(?![^{mark}])')
+    short, long = list[int](), list[int]()
+    with scratch_file() as copy:
+        with copy.open("w", encoding="utf-8", errors="replace", newline="") as file:
+
+            def copy_if_whole(line: str) -> bool:
+                line = line.rstrip("\r\n")
+                bare = quoted_cell.sub("", line) if '"' in line else line
+                if whole := bare.count(separator) == gaps and '"' not in bare:
+                    file.write(line + "\n")
+                return whole
+
+            records = _records(path, body, separator, first_line, copy_if_whole if gaps and separator != " " else None)
+            writer = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
+            writer.writerows(_even_rows(path, records, layout, short, long))
+        store.load_delimited(copy, separator, layout.width, line_end=r"\n")
+    notes = []
+    if 0 < len(long) < store.count() / 2:
+        notes.append(f"Spare empty cells on {counted(len(long), 'line')}, first on line {long[0]}; check for a shift.")
+    if short:
+        notes.append(
+            f"Too few cells on {counted(len(short), 'line')}, first on line {short[0]}; the rest count as missing."
+        )
+    return notes
+
+
 def _even_rows(
-    path: Path, records: Iterator[tuple[int, int, list[str]]], layout: Layout, notes: list[str]
+    path: Path, records: Iterator[tuple[int, int, list[str]]], layout: Layout, short: list[int], long: list[int]
 ) -> Iterator[Row]:
-    """Rows of the table's width. Short ones are padded and noted; long ones are refused."""
+    """Rows of the table's width, listing the uneven lines. A long one is refused unless its spare cells are empty."""
     width = layout.width
     named = len(layout.header or ())
     while layout.header and named and not layout.header[named - 1].strip():
         named -= 1
     named = named or width
-    short, long, total = [], [], 0
     for first, last, row in records:
         if len(row) > width and any(cell.strip() for cell in row[named:]):
             raise DataError(
@@ -172,11 +205,4 @@ def _even_rows(
                 short.append(first)
             elif len(row) > width:
                 long.append(first)
-        total += 1
         yield list(islice(chain(row, [""] * width), width)) if len(row) != width else row
-    if 0 < len(long) < total / 2:
-        notes.append(f"Spare empty cells on {counted(len(long), 'line')}, first on line {long[0]}; check for a shift.")
-    if short:
-        notes.append(
-            f"Too few cells on {counted(len(short), 'line')}, first on line {short[0]}; the rest count as missing."
-        )

@@ -99,10 +99,12 @@ class CellStore:
 
     def array(self, expression: str, where: str = "true") -> np.ndarray:
         """The value of an expression, which must never be null, for each row in order."""
+        return self.arrays([expression], where)[0]
+
+    def arrays(self, expressions: Sequence[str], where: str = "true") -> list[np.ndarray]:
+        named = ", ".join(f"{expression} AS value{index}" for index, expression in enumerate(expressions))
         with self._database.cursor() as cursor:
-            return np.asarray(
-                cursor.sql(f"SELECT {expression} AS value FROM cells WHERE {where}").fetchnumpy()["value"]
-            )
+            return list(map(np.asarray, cursor.sql(f"SELECT {named} FROM cells WHERE {where}").fetchnumpy().values()))
 
     def count(self) -> int:
         return int(self.query("SELECT count(*) FROM cells")[0][0])

@@ -18,6 +18,7 @@ from layerwright.data.store import CellStore
 FRAME = "the data frame"
 SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 100_000
+_READ_AHEAD_CELLS, _READ_AHEAD_COLUMNS = 200_000, 256
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Table:
         self._typed = typed
         self._values: dict[tuple[str, str, str | None], Values] = {}
         self._categories: dict[str, Categories] = {}
+        self._read_ahead: dict[tuple[int, str], np.ndarray] = {}
         self._parsed_samples: dict[str, list[Number]] = {}
 
     def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
@@ -183,13 +185,25 @@ class Table:
             return "point", None if self.options.separator == "comma" else doubtful
         return "point", doubtful if self.options.separator == "semicolon" and usual != "point" else None
 
+    def _plain_cast(self, index: int, mark: DecimalMark) -> str:
+        """SQL for the cells that DuckDB can read as numbers by itself."""
+        if mark == "comma" and not self._typed:
+            text = self._store.text(index)
+            return f"CASE WHEN NOT contains({text}, '.') THEN try_cast(replace({text}, ',', '.') AS DOUBLE) END"
+        return f"try_cast(c{index} AS DOUBLE)"
+
+    def _plain_numbers(self, index: int, mark: DecimalMark) -> np.ndarray:
+        """A query takes longer the wider the table is, so short columns are fetched many at a time."""
+        if (values := self._read_ahead.pop((index, mark), None)) is None:
+            count = min(_READ_AHEAD_COLUMNS, ceil_div(_READ_AHEAD_CELLS, self.row_count), self._store.width - index)
+            indices = range(index, index + count)
+            values, *ahead = self._store.arrays([f"coalesce({self._plain_cast(i, mark)}, 'nan')" for i in indices])
+            self._read_ahead = {(i, mark): each for i, each in zip(indices[1:], ahead, strict=True)}
+        return values
+
     def _read_numbers(self, name: str, mark: DecimalMark, doubtful: str | None) -> Values:
         index = self._columns[name]
-        text = self._store.text(index)
-        unit = self.sample_numbers(name)[1]
-        plain = f"try_cast(c{index} AS DOUBLE)"
-        if mark == "comma" and not self._typed:
-            plain = f"CASE WHEN NOT contains({text}, '.') THEN try_cast(replace({text}, ',', '.') AS DOUBLE) END"
+        unit, plain = self.sample_numbers(name)[1], self._plain_cast(index, mark)
 
         def read(cell: str) -> float | None:
             number = parse_number(cell)
@@ -199,7 +213,7 @@ class Table:
             value = number.value(mark)
             return value if value is not None else number.value("point" if mark == "comma" else "comma")
 
-        values = self._store.array(f"coalesce({plain}, 'nan')")
+        values = self._plain_numbers(index, mark)
         notes = [f"{shown(name)} is read as numbers, without its {unit!r}."] if unit else []
         if mark == "comma" and any("," in cell or "." in cell for cell in self.sample(name)):
             notes.append(f"{shown(name)} is read with a decimal comma; see {option('decimal')}.")

@@ -42,6 +42,7 @@ class History:
 
 
 _LOSSES = ("loss", "validation_loss")
+CURVES = (*_LOSSES, "learning_rate")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from layerwright.compiler.layout import MASTER, OPTIMIZER, STATES
 from layerwright.losses import Loss
 from layerwright.network.runtime import Runtime
 from layerwright.training.dataset import Dataset
-from layerwright.training.history import History, Progress, StopReason
+from layerwright.training.history import CURVES, History, Progress, StopReason
 from layerwright.training.settings import TrainingSettings
 from layerwright.training.steps import Learner, Stepper
 
@@ -233,10 +233,13 @@ class Loop:
         began, state = perf_counter(), self.learner.state
         self.history.seconds = self.seconds
         counters = {"epochs": state.epochs, "batches": state.batches, "updates": state.updates}
-        position = {"step": self.step, "counters": counters, "history": vars(self.history), "best_loss": self.best_loss}
+        # As text, the curves of a very long run would outgrow the file's header.
+        history = dict(vars(self.history))
+        curves = {name: np.array(history.pop(name), np.float64) for name in CURVES}
+        position = {"step": self.step, "counters": counters, "history": history, "best_loss": self.best_loss}
         slots = np.empty(state.buffers[OPTIMIZER].nbytes, np.uint8)
         self.learner.runtime.backend.copy(state.buffers[OPTIMIZER], slots)
-        self.hooks.checkpoint.write(self._arrays() | {OPTIMIZER: slots}, position)
+        self.hooks.checkpoint.write(self._arrays() | curves | {OPTIMIZER: slots}, position)
         self._saved = perf_counter()
         self._save_seconds = self._saved - began
 
@@ -253,5 +256,5 @@ class Loop:
             self.learner.runtime.backend.copy(arrays[OPTIMIZER], self.learner.state.buffers[OPTIMIZER])
             self.store.version += 1
             vars(self.learner.state).update(position["counters"])
-            vars(self.history).update(position["history"])
+            vars(self.history).update(position["history"], **{name: arrays[name].tolist() for name in CURVES})
             self.step, self.best_loss = position["step"], position["best_loss"]

@@ -1,7 +1,8 @@
 """What each weight format costs and saves for one model, measured on this machine."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
 from math import inf
 from time import perf_counter
 from typing import Any, get_args
@@ -23,8 +24,7 @@ from layerwright.workflows.runs import Run
 FORMATS: tuple[str, ...] = get_args(WeightFormat)
 BATCH = 256
 
-_TIMING_SECONDS = 0.05
-_LEAST_CALLS = 5
+_TURNS, _TURN_SECONDS = 10, 0.004
 
 OnFormat = Callable[[str], object]
 
@@ -36,12 +36,12 @@ class FormatResult:
     format: str
     score: float | None
     parameter_bytes: int
-    row_seconds: float
-    batch_seconds: float
     output_error: float
     layer_errors: dict[str, float]
     """The output error with only that layer in this format; the largest first."""
     notes: tuple[str, ...]
+    row_seconds: float = inf
+    batch_seconds: float = inf
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,7 @@ def _compare(
     def error(network: Network) -> float:
         return float(np.sqrt(np.mean(np.square(network.predict(batch) - expected))) / (expected.std() or 1))
 
-    def measure(name: str) -> FormatResult:
-        network = exact if name == "fp32" else exact.compact(name)
+    def measure(name: str, network: Network) -> FormatResult:
         alone = {
             label: error(_in_fp32(exact, exact.graph.with_properties(label, weight_dtype=name)))
             for label in _following_layers(network)
@@ -131,24 +130,26 @@ def _compare(
             name,
             task.evaluate(preprocessing, network, table, rows).metrics[metric],
             network.storage.parameter_bytes,
-            _latency(network, batch[:1]),
-            _latency(network, batch),
             error(network),
             dict(sorted(alone.items(), key=lambda pair: -pair[1])),
             network.storage.notes,
         )
 
-    results, refused = [], {}
+    results, networks, refused = [], {}, {}
     for name in dict.fromkeys(["fp32", *(names or FORMATS)]):
         if on_format:
             on_format(name)
         try:
-            results.append(measure(name))
+            network = exact if name == "fp32" else exact.compact(name)
+            results.append(measure(name, network))
+            networks[name] = network
         except (DeviceError, DataError) as refusal:
             if not results:
                 raise
             refused[name] = str(refusal)
-    return Comparison(metric, reference.scored_on, exact.placement.device, tuple(results), refused)
+    one, many = _latencies(networks, batch[:1]), _latencies(networks, batch)
+    timed = (replace(each, row_seconds=one[each.format], batch_seconds=many[each.format]) for each in results)
+    return Comparison(metric, reference.scored_on, exact.placement.device, tuple(timed), refused)
 
 
 def _in_fp32(network: Network, graph: Graph) -> Network:
@@ -167,12 +168,15 @@ def _following_layers(network: Network) -> list[str]:
     ]
 
 
-def _latency(network: Network, x: np.ndarray) -> float:
-    """The quickest of many calls, since other programs can only add to it. The first call compiles."""
-    network.predict(x)
-    best, calls, deadline = inf, 0, perf_counter() + _TIMING_SECONDS
-    while calls < _LEAST_CALLS or perf_counter() < deadline:
-        start = perf_counter()
-        network.predict(x)
-        best, calls = min(best, perf_counter() - start), calls + 1
+def _latencies(networks: Mapping[str, Network], x: np.ndarray) -> dict[str, float]:
+    """The quickest of many calls, as other programs can only add to it. Taking turns gives each the same chances."""
+    best = dict.fromkeys(networks, inf)
+    for _, (name, network) in product(range(_TURNS), networks.items()):
+        network.predict(x)  # Compiles, or brings the weights back into the cache.
+        deadline, end = perf_counter() + _TURN_SECONDS, -inf
+        while end < deadline:
+            start = perf_counter()
+            network.predict(x)
+            end = perf_counter()
+            best[name] = min(best[name], end - start)
     return best

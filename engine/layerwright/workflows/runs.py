@@ -23,6 +23,7 @@ from layerwright.network.storage import Storage
 from layerwright.tasks import Evaluation, find_task
 from layerwright.tasks.graphs import require_ends
 from layerwright.training import History, TrainingSettings
+from layerwright.workflows.curves import read_history, write_history
 from layerwright.workflows.moves import Histogram, weight_histograms
 from layerwright.workflows.pipeline import Hooks, has_checkpoint, train_model
 
@@ -104,7 +105,7 @@ class Run:
                 training=TrainingSettings(**content["training"]),
                 parameters=int(content["parameters"]),
                 fingerprint=str(content["fingerprint"]),
-                history=History.from_json(content["history"]),
+                history=read_history(path, content["history"]),
                 evaluation=Evaluation.from_document(content["evaluation"]) if content["evaluation"] else None,
                 storage=TypeAdapter(Storage | None).validate_python(content["storage"]),
                 histograms=TypeAdapter(dict[str, Histogram]).validate_python(content.get("histograms", {})),
@@ -122,7 +123,7 @@ class Run:
             "fingerprint": self.fingerprint,
             "storage": self.storage and self.storage.to_json(),
             "histograms": self.histograms,
-            "history": self.history.to_json(),
+            "history": write_history(self.folder, self.history),
             "evaluation": self.evaluation and self.evaluation.to_document(),
         }
         write_document(self.folder / "run.json", _FORMAT, _VERSION, content)
