@@ -1,17 +1,18 @@
 """Which tensors are held in which format and how products multiply them: decided once, for every back end."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 
 from layerwright import ops
 from layerwright.compiler.plan import Place
 from layerwright.core.errors import DeviceError
+from layerwright.core.shapes import Shape
 from layerwright.graph import Graph
 from layerwright.ops import Expr, Tensor
-from layerwright.ops.codecs import CODECS, Codec, Encoding
+from layerwright.ops.codecs import CODECS, Encoding
 from layerwright.ops.codecs.plain import ACTIVATION_ZERO
 from layerwright.ops.lookup import Gather
 from layerwright.ops.products import MatMul, Product
@@ -190,16 +191,30 @@ def _readers(graph: Graph) -> Mapping[str, list[tuple[Call, bool | None]]]:
     return readers
 
 
-def _objections(encoding: Encoding, both_ways: bool, peak: Callable[[], float]) -> Iterator[str]:
+def _objection(encoding: Encoding, both_ways: bool, peak: Callable[[], float]) -> str:
     codec = encoding.codec
-    if both_ways and len(codec.arrays) + codec.block_size > 2:
-        yield "it is used both as it is and transposed"
+    has_scales = len(codec.arrays) > 1 or codec.block_size > 1
+    if both_ways and has_scales:
+        return "it is used both as it is and transposed"
     if codec.by_channel and encoding.depth % codec.block_size:
-        yield f"its {encoding.depth} inputs aren't a multiple of {codec.block_size}"
+        return f"its {encoding.depth} inputs aren't a multiple of {codec.block_size}"
     if sum(array.nbytes for array in encoding.arrays.values()) >= 4 * encoding.depth * encoding.channels:
-        yield "it would be no smaller"
-    if codec.largest < inf and peak() > codec.largest:
-        yield f"it has weights above {codec.largest:g}"
+        return "it would be no smaller"
+    return f"it has weights above {codec.largest:g}" if codec.largest < inf and peak() > codec.largest else ""
+
+
+def _suitable(
+    wanted: str, shape: Shape, orientations: Sequence[bool], peak: Callable[[], float]
+) -> tuple[Encoding | None, str]:
+    """The wanted format, or else the next wider one that suits, with the reason. None stands for FP32."""
+    codec, reason = CODECS.get(wanted), ""
+    while codec is not None:
+        encoding = Encoding(codec, shape, orientations[0])
+        objection = _objection(encoding, len(set(orientations)) > 1, peak)
+        if not objection:
+            return encoding, reason
+        codec, reason = CODECS.get(codec.wider), reason or objection
+    return None, reason
 
 
 def choose_scheme(
@@ -218,29 +233,21 @@ def choose_scheme(
         return Scheme()
     inputs = {graph.analysis.results[label] for label in graph.inputs}
     for name, uses in _readers(graph).items():
-        label, orientations = specs[name].label, [first for _, first in uses]
-        wanted, arithmetic = (
-            choices[label] if formats is None else _layer_choice(graph, label, formats.get(name, "fp32"))
-        )
-        codec: Codec | None = CODECS.get(wanted if formats is None else formats.get(name, ""))
-        if None in orientations or (training and arithmetic != "bf16"):
+        label, orientations = specs[name].label, [first for _, first in uses if first is not None]
+        wanted, arithmetic = choices[label]
+        if len(orientations) < len(uses) or (training and arithmetic != "bf16"):
             continue
-        reason = ""
-        while codec is not None:
-            narrow = arithmetic if arithmetic == codec.name else "fp32"
-            encoding = Encoding(codec, specs[name].tensor.shape, bool(orientations[0]), narrow)
-            objection = next(_objections(encoding, len(set(orientations)) > 1, lambda: peak_of(name)), "")  # noqa: B023
-            if not objection:
-                multiplied = [call for call, _ in uses if isinstance(call.operation, Product)]
-                encodings.append(
-                    (name, replace(encoding, calibrated=calibrated and narrow == "int8" and bool(multiplied)))
-                )
-                if narrow != "fp32" and any(call.inputs[0] in inputs for call in multiplied):
-                    notes.append(
-                        f"{label} reads the input rounded to {narrow}: the inputs should be scaled alike, and centred."
-                    )
-                break
-            reason, codec = reason or objection, CODECS.get(codec.wider)
+        wanted = wanted if formats is None else formats.get(name, "fp32")
+        encoding, reason = _suitable(wanted, specs[name].tensor.shape, orientations, partial(peak_of, name))
         if reason:
-            notes.append(f"{name} is {codec.name if codec else 'fp32'} and not {wanted}: {reason}.")
+            notes.append(f"{name} is {encoding.codec.name if encoding else 'fp32'} and not {wanted}: {reason}.")
+        if encoding is None:
+            continue
+        if encoding.codec.name == arithmetic:
+            multiplied = [call.inputs[0] for call, _ in uses if isinstance(call.operation, Product)]
+            is_calibrated = calibrated and arithmetic == "int8" and bool(multiplied)
+            encoding = replace(encoding, arithmetic=arithmetic, calibrated=is_calibrated)
+            if inputs.intersection(multiplied):
+                notes.append(f"{label} reads the input rounded to {arithmetic}: inputs should be centred and scaled.")
+        encodings.append((name, encoding))
     return Scheme(tuple(encodings), precision, tuple(dict.fromkeys(notes)))

@@ -209,14 +209,13 @@ class Network:
 
     def histograms(self, bins: int = 32) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Counts and bin edges of each layer's largest tensor, from at most about 65,000 of its finite weights."""
-        specs = sorted((spec for spec in self.runtime.store.layout.specs.values()), key=lambda spec: spec.tensor.size)
-        largest = {spec.label: spec.tensor for spec in specs if spec.tensor.role == "parameter"}
-        tensors, parameters = (
-            ((node.label, largest[node.label]) for node in self._graph if node.label in largest),
-            self.parameters,
-        )
-        samples = {label: parameters[each.name].ravel()[:: each.size // 2**16 | 1] for label, each in tensors}
-        return {label: np.histogram(each[np.isfinite(each)].astype(float), bins) for label, each in samples.items()}
+        specs, parameters, found = self.runtime.store.layout.specs, self.parameters, {}
+        largest = {specs[name].label: name for name in sorted(parameters, key=lambda name: specs[name].tensor.size)}
+        for label in (node.label for node in self._graph if node.label in largest):
+            weights = parameters[largest[label]].ravel()
+            sample = weights[:: weights.size // 2**16 | 1]
+            found[label] = np.histogram(sample[np.isfinite(sample)].astype(float), bins)
+        return found
 
     # New networks from this one, which stays as it is.
 
