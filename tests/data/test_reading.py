@@ -196,13 +196,15 @@ def test_only_the_odd_lines_of_an_irregular_file_are_split_in_python(table_of, m
     assert "first on line 307" in table.notes[0]
 
 
-def test_a_table_at_the_column_limit_is_read_in_few_queries(table_of, monkeypatch):
+def test_a_table_at_the_column_limit_is_read_in_few_queries_and_written(table_of, monkeypatch, tmp_path):
     queries, arrays = [], CellStore.arrays
     monkeypatch.setattr(CellStore, "arrays", lambda *a: queries.append(a) or arrays(*a))
     values = np.random.default_rng(0).integers(1, 999, (3, MAX_COLUMNS))
     table = table_of([[f"x{index}" for index in range(MAX_COLUMNS)], *values.tolist()])
     assert np.array_equal([table.numbers(name).values for name in table.names], values.T)
     assert len(queries) < MAX_COLUMNS / 100
+    table.write_csv(tmp_path / "out.csv", [*table.names, "i"], [np.arange(3)])
+    assert np.array_equal(np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[:, :-1], values)
 
 
 cell = st.text(st.sampled_from("ab1 ,;|\t\"'\n\r<é字"), min_size=1, max_size=6).map(lambda text: f"x{text}x")

@@ -15,7 +15,7 @@ from layerwright_app.worker import jobs
 from layerwright_app.worker.client import Job
 
 _LEGEND = (
-    "Speed is beside FP32's, so below 1x is slower. "
+    "Speed is beside FP32's, so below 1x is slower; other busy programs disturb it. "
     "Error is how far the outputs move from FP32's, as a share of their spread."
 )
 

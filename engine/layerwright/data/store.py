@@ -32,11 +32,13 @@ def _path_literal(path: Path) -> str:
     return literal(glob.escape(path.resolve().as_posix()))
 
 
-def _shielded(text: str) -> str:
-    """SQL that puts an apostrophe before text that starts like a formula. Signed numbers stay as they are."""
+def _as_csv(text: str) -> str:
+    """SQL for a cell of a file. Text that starts like a formula gets an apostrophe; signed numbers stay as they are."""
     formula = f"regexp_matches({text}, '^ *[-+=@\\t\\r]')"
     number = f"regexp_full_match({text}, ' *[-+][ $€£]*[0-9., ]*([eE][-+]?[0-9]+)?[ %€]*')"
-    return f"CASE WHEN {formula} AND NOT {number} THEN '''' || {text} ELSE nullif({text}, '') END"
+    shielded = f"CASE WHEN {formula} AND NOT {number} THEN {literal(chr(39))} || {text} ELSE coalesce({text}, '') END"
+    quoted = f"""'"' || replace({shielded}, '"', '""') || '"' """
+    return f"""CASE WHEN regexp_matches({text}, '[,"#\\r\\n]') THEN {quoted} ELSE {shielded} END"""
 
 
 class CellStore:
@@ -148,18 +150,19 @@ class CellStore:
         """Writes these columns and then the added ones, with no cell that a spreadsheet would run as a formula."""
         import duckdb
 
-        cells = [_shielded(f"c{index}::VARCHAR") for index in columns]
-        cells += [
-            _shielded(f"a{i}::VARCHAR") if values.dtype == object else f"a{i}::VARCHAR"
-            for i, values in enumerate(added)
-        ]
-        names = ", ".join(_shielded(literal(name)) for name in header)
+        # One expression serves all the cells of a line: one for each column takes minutes to plan in a wide table.
+        cells = [*(f"c{index}::VARCHAR" for index in columns), *(f"a{index}::VARCHAR" for index in range(len(added)))]
+        names, line = (
+            f"array_to_string(list_transform([{', '.join(texts)}], lambda cell: {_as_csv('cell')}), ',')"
+            for texts in (map(literal, header), cells)
+        )
         with self._database.cursor() as cursor:
             cursor.register("added", {f"a{index}": np.ascontiguousarray(values) for index, values in enumerate(added)})
             try:
                 cursor.execute(
-                    f"COPY (SELECT {names} UNION ALL SELECT {', '.join(cells)} FROM cells POSITIONAL JOIN added)"
-                    f" TO {literal(path.as_posix())} (FORMAT csv, HEADER false, USE_TMP_FILE false)"
+                    f"COPY (SELECT {names} UNION ALL SELECT {line} FROM cells POSITIONAL JOIN added)"
+                    f" TO {literal(path.as_posix())} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '',"
+                    " USE_TMP_FILE false)"
                 )
             except duckdb.IOException as error:
                 raise OSError(str(error).rpartition(": ")[2]) from error
