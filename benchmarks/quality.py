@@ -1,4 +1,4 @@
-"""Scores `layerwright train`, with no options but the target, on real data sets beside their reference scores.
+"""Scores `layerwright train`, with no options but target and task, on real data sets beside their reference scores.
 
     python benchmarks/quality.py DATA_FOLDER [--seeds N] [--only NAME ...]
 
@@ -17,8 +17,8 @@ from statistics import mean
 
 from layerwright.tasks import TASKS
 
-METRICS = ("r2", "roc_auc", "accuracy")
-REFERENCES = ("linear", "mlp", "hist_gradient_boosting")
+METRICS = ("r2", "roc_auc", "accuracy", "mae")
+ALSO_SHOWN = ("recall", "false_alarm_rate", "coverage")
 
 
 def layerwright(*arguments: object) -> str:
@@ -29,21 +29,23 @@ def layerwright(*arguments: object) -> str:
 
 
 def measure(folder: Path, entry: dict, seeds: int) -> str:
-    metric = next(name for name in METRICS if name in entry["references"]["mlp"])
-    scores, seconds = [], []
+    references = entry["references"]
+    metric = next(name for name in METRICS if any(name in scores for scores in references.values()))
+    results, seconds = [], []
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "model"
         train = ("train", folder / entry["train"], "--target", entry["target"], "--out", model, "--overwrite")
+        train += ("--task", entry["task"])
         layerwright(*train, "--epochs", 1)
         for seed in range(seeds):
             start = time.perf_counter()
             layerwright(*train, "--seed", seed)
             seconds.append(time.perf_counter() - start)
-            scores.append(
-                json.loads(layerwright("evaluate", model, folder / entry["test"], "--json"))["metrics"][metric]
-            )
+            results.append(json.loads(layerwright("evaluate", model, folder / entry["test"], "--json"))["metrics"])
+    scores = [result[metric] for result in results]
     cells = [entry["name"], metric, f"{scores[0]:.4f}", f"{mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]
-    cells += [f"{entry['references'][name][metric]:.4f}" for name in REFERENCES]
+    cells.append(", ".join(f"{name} {mean(r[name] for r in results):.3f}" for name in ALSO_SHOWN if name in results[0]))
+    cells.append(", ".join(f"{name} {each[metric]:.4f}" for name, each in references.items() if metric in each))
     return f"| {' | '.join(cells)} | {mean(seconds):.1f} |"
 
 
@@ -53,8 +55,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+")
     options = parser.parse_args()
-    print(f"| Data | Score | Seed 0 | Mean of {options.seeds} seeds | Linear | MLP | Gradient boosting | Seconds |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print(f"| Data | Score | Seed 0 | Mean of {options.seeds} seeds | Other scores | References | Seconds |")
+    print("|---|---|--:|--:|---|---|--:|")
     for entry in json.loads((options.folder / "manifest.json").read_bytes()):
         if entry["task"] in TASKS and (not options.only or entry["name"] in options.only):
             print(measure(options.folder, entry, options.seeds), flush=True)

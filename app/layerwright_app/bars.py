@@ -14,6 +14,7 @@ from layerwright_app.pages.base import Context, Page
 from layerwright_app.widgets.basics import Choice, Notice, as_html, column, label, row
 from layerwright_app.widgets.numbers import compact, duration
 
+_NO_TARGET = ""
 _PROGRESS_STEPS = 1000
 _PAUSE_MILLISECONDS = 150
 
@@ -46,7 +47,9 @@ class Header(Page):
         self.task.select(project.task if project.columns else None)
         several = {None: ", ".join(project.targets)} if len(project.targets) > 1 else {}
         names = {each.name: each.name for each in project.columns}
-        self.target.offer({**several, **names}, project.targets[0] if len(project.targets) == 1 else None)
+        if not TASKS[project.task].needs_target:
+            names = {_NO_TARGET: "(none)", **names}
+        self.target.offer({**several, **names}, None if several else (*project.targets, _NO_TARGET)[0])
         for choice in (self.target, self.task):
             choice.setEnabled(self.document.table is not None)
         self.train.setVisible(not training)
@@ -71,7 +74,7 @@ class Header(Page):
     def _choose_target(self, name: str | None) -> None:
         if name is not None:
             self.document.edit_with_table(
-                "Choose the target", lambda project, table: project.with_targets(table, [name])
+                "Choose the target", lambda project, table: project.with_targets(table, [name] if name else [])
             )
 
     def _choose_task(self, task: str) -> None:

@@ -34,7 +34,7 @@ class State:
     def data_decisions(self) -> object:
         """All that preparing the data depends on."""
         project = self.project
-        return (self.table, project.columns, project.task, project.split, project.seed)
+        return (self.table, project.columns, project.task, project.task_settings, project.split, project.seed)
 
 
 Change = Callable[[State], State]

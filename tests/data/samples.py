@@ -97,3 +97,7 @@ def write_ods(path, rows):
             "content.xml", f'<office:spreadsheet><table:table table:name="S">{body}</table:table></office:spreadsheet>'
         )
     return path
+
+
+def write_columns(path, columns):
+    return write(path, [list(columns), *zip(*(list(values) for values in columns.values()), strict=True)])

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QTabWidget
 from layerwright.core.properties import Record, prop
 from layerwright.data import ReadOptions, Table
 from layerwright.data.options import counted
+from layerwright.tasks import TASKS
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.columns import ColumnsView
 from layerwright_app.widgets.basics import Notice, as_html, card, column, label, row, scrolling, splitter
@@ -40,7 +41,11 @@ class DataPage(Page):
         self.chance.edited.connect(lambda chance, _: self._split_again(seed=chance.seed))
         self.parts, self.notes = label("", "help", wrap=True), label("", wrap=True)
         self.notes.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.task_settings, self._task_title = RecordForm(unset="auto"), label("", "heading")
+        self.task_settings.edited.connect(self._change_task_settings)
+        self._task_card = card(self._task_title, self.task_settings)
         side = scrolling(
+            self._task_card,
             card(label("Reading", "heading"), self.reading),
             card(label("Split", "heading"), self.split, self.chance, self.parts),
             card(label("Decided and skipped", "heading"), self.notes),
@@ -59,13 +64,16 @@ class DataPage(Page):
             self._shown_table = table
             self.preview.show_rows(*((table.names, table.row_count, table.rows) if table else ((), 0, lambda *_: [])))
         self.preview.stress(project.targets)
-        for form in (self.split, self.chance):
+        for form in (self.task_settings, self.split, self.chance):
             form.setEnabled(table is not None)
         offers = {} if table else {"Locate…": self.context.files.locate_data}
         self.notice.say(document.data_error, offers=offers)
         self.reading.show_record(
             project.data.reading if project.data else ReadOptions(), table.options if table else None
         )
+        self._task_title.setText(TASKS[project.task].title)
+        self._task_card.setVisible(bool(project.task_settings.properties()))
+        self.task_settings.show_record(project.task_settings)
         self.split.show_record(project.split)
         self.chance.show_record(_Chance(seed=project.seed))
         parts = vars(document.prepared.split) if document.prepared else {}
@@ -87,6 +95,12 @@ class DataPage(Page):
 
     def _read_again(self, options: ReadOptions, name: str) -> None:
         self.document.read_data(f"Change {name}", reading=options)
+
+    def _change_task_settings(self, settings: Record, name: str) -> None:
+        change = {name: getattr(settings, name)}
+        self.document.edit_with_table(
+            f"Change {name}", lambda project, table: project.with_task(table, project.task, **change)
+        )
 
     def _split_again(self, **changes: object) -> None:
         self.document.edit_with_table(

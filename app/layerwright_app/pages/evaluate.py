@@ -48,5 +48,5 @@ class EvaluatePage(ModelPage):
         for metric, score, *baselines in rows[:_HEADLINE_SCORES]:
             self._figures.addWidget(Figure(metric, score, f"{header[2]}: {baselines[0]}" if baselines else ""))
         for each in evaluation.views:
-            self.views.addTab(view_widget(each), each.target.replace("&", "&&"))
+            self.views.addTab(view_widget(each), each.title.replace("&", "&&"))
         self.show_notes(evaluation.notes if self.path else ())

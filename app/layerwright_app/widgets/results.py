@@ -8,11 +8,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
-from layerwright.tasks import Confusion, Scatter
+from layerwright.tasks import Chart, Confusion, Listing, Scatter
 from layerwright_app.theme import COLOURS, SERIES
 from layerwright_app.widgets.basics import as_html, column, holding, label
 from layerwright_app.widgets.plots import Plot, Series
-from layerwright_app.widgets.tables import BACKGROUND, DISPLAY, Index, Role, TextModel, plain_view
+from layerwright_app.widgets.tables import BACKGROUND, DISPLAY, Index, Role, RowsView, TextModel, plain_view
 
 _LABELS_THAT_FIT = 12
 
@@ -29,6 +29,27 @@ def _scatter(view: Scatter) -> QWidget:
     rows = Series("Rows", view.actual, view.predicted, SERIES[0], dots=True)
     plot.show_series([rows, Series("Perfect prediction", span, span, SERIES[1], dashed=True)])
     return plot
+
+
+@view_widget.register
+def _chart(view: Chart) -> QWidget:
+    plot = Plot(view.title, view.x_title, view.y_title, legend_left=True)
+    plot.set_logarithmic(view.logarithmic)
+    plot.show_series(
+        [
+            Series(t.name, np.array(t.x), np.array(t.y), SERIES[t.colour], t.style == "dashed", t.style == "dots")
+            for t in view.traces
+        ]
+    )
+    return plot
+
+
+@view_widget.register
+def _listing(view: Listing) -> QWidget:
+    rows = RowsView(view.title, numbered=False)
+    rows.show_text(view.header, view.rows)
+    rows.horizontalHeader().setStretchLastSection(True)
+    return rows
 
 
 class _ConfusionModel(TextModel):

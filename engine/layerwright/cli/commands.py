@@ -84,12 +84,18 @@ def train(
     out: Annotated[Path, _option("MODEL", "The folder to write the model to.")],
     target: Annotated[list[str] | None, _option("COLUMN", "A column to predict; guessed if not given.")] = None,
     task: Annotated[
-        str | None, _option("TASK", "regression or classification; inferred if not given.", "--task")
+        str | None, _option("TASK", "regression, classification or anomaly_detection; inferred if not given.", "--task")
     ] = None,
     ignore: Annotated[list[str] | None, _option("COLUMN", "A column not to use.")] = None,
     number: Annotated[list[str] | None, _option("COLUMN", "A column to use as numbers.")] = None,
     category: Annotated[list[str] | None, _option("COLUMN", "A column to use as categories.")] = None,
     date: Annotated[list[str] | None, _option("COLUMN", "A column to use as dates.")] = None,
+    false_alarm_rate: Annotated[
+        float | None, _option("SHARE", "Anomalies: normal rows to flag; 0.01 by default.")
+    ] = None,
+    contamination: Annotated[
+        float | None, _option("SHARE", "Anomalies: the most that DATA holds; 0.1 by default.")
+    ] = None,
     validation: Annotated[Path | None, _option("DATA", "Validation rows, in place of a share of DATA.")] = None,
     from_model: Annotated[Path | None, _option("MODEL", "Go on training this model.", "--from")] = None,
     epochs: Annotated[int | None, _option("N", "Passes over the training rows.")] = None,
@@ -284,7 +290,7 @@ def info(model: ModelFolder, as_json: AsJson = False) -> None:
     facts["formats"] = [f"{tensor} {name}" for tensor, name in facts["formats"].items()] or "all fp32"
     for name, value in facts.items():
         text = ", ".join(value) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value
-        print(f"{name.replace('_', ' '):16} {text or 'none'}")
+        print(f"{name.replace('_', ' '):16} {'none' if text in (None, '') else text}")
     print(f"\n{loaded.network.summary()}")
 
 

@@ -99,6 +99,7 @@ class Model:
             "layers": len(self.network.graph),
             "inputs": [column.name for column in self.columns if column.role == "input"],
             "targets": [column.name for column in self.columns if column.role == "target"],
+            **(self.task.facts(self.preprocessing) if self.task else {}),
         }
 
     def require_task(self) -> "Task":

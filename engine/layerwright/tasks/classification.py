@@ -14,8 +14,8 @@ from layerwright.data.variables import CategoryVariable, read_variables
 from layerwright.graph import Graph
 from layerwright.tasks.base import Prepared
 from layerwright.tasks.recipe import Recipe
-from layerwright.tasks.results import Confusion, Scatter
 from layerwright.tasks.tabular import TableTask
+from layerwright.tasks.views import Confusion, View
 
 MAX_CLASSES = 1000
 
@@ -121,7 +121,7 @@ class Classification(TableTask):
             "log_loss": -np.log(of_actual.clip(1e-15)).mean(),
         }
 
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[Scatter | Confusion]:
+    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]:
         labels = (*targets[0].levels, *[_UNSEEN] * bool((actual < 0).any()))
         counts = np.zeros((len(labels), len(labels)), np.int64)
         np.add.at(counts, (actual, outputs.argmax(axis=1)), 1)

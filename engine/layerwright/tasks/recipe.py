@@ -43,16 +43,21 @@ class Recipe:
         return graph.add(Dense(units=prepared.output_shape[-1], initializer="pytorch"), label="output")
 
     def training(self, prepared: Prepared, loss: str) -> TrainingSettings:
-        rows = len(prepared.split.training)
-        batch = min(512, max(16, 2 ** int(log2(sqrt(rows)))))
-        steps_per_epoch = ceil(rows / batch)
-        affordable = _FLOP_BUDGET / (6 * self.graph(prepared).parameter_count * rows)
-        # Decay acts at every step: bounded so that a weight outlasts a few epochs however many steps they have.
-        decay = min(self.weight_decay, 1 / (2 * _RATE * steps_per_epoch))
-        return TrainingSettings(
-            loss=Loss.registry.create(loss),
-            optimizer=AdamW(rate=_RATE, beta2=0.99, weight_decay=float(f"{decay:.2g}")),
-            schedule=OneCycle(),
-            batch_size=batch,
-            epochs=max(_MIN_EPOCHS, int(min(max(self.epochs, _MIN_STEPS / steps_per_epoch), affordable))),
-        )
+        rows, parameters = len(prepared.split.training), self.graph(prepared).parameter_count
+        return one_cycle_training(rows, parameters, loss, self.epochs, self.weight_decay)
+
+
+def one_cycle_training(rows: int, parameters: int, loss: str, epochs: int, weight_decay: float) -> TrainingSettings:
+    """Few rows get more than `epochs`, and many rows or parameters get fewer."""
+    batch = min(512, max(16, 2 ** int(log2(sqrt(rows)))))
+    steps_per_epoch = ceil(rows / batch)
+    affordable = _FLOP_BUDGET / (6 * parameters * rows)
+    # Decay acts at every step: bounded so that a weight outlasts a few epochs however many steps they have.
+    decay = min(weight_decay, 1 / (2 * _RATE * steps_per_epoch))
+    return TrainingSettings(
+        loss=Loss.registry.create(loss),
+        optimizer=AdamW(rate=_RATE, beta2=0.99, weight_decay=float(f"{decay:.2g}")),
+        schedule=OneCycle(),
+        batch_size=batch,
+        epochs=max(_MIN_EPOCHS, int(min(max(epochs, _MIN_STEPS / steps_per_epoch), affordable))),
+    )

@@ -11,10 +11,8 @@ from layerwright.data import Column, Table
 from layerwright.data.options import shown
 from layerwright.data.variables import NumberVariable, checked_values, read_variables
 from layerwright.tasks.recipe import Recipe
-from layerwright.tasks.results import Confusion, Scatter
 from layerwright.tasks.tabular import TableTask
-
-_SCATTER_POINTS = 5000
+from layerwright.tasks.views import MAX_POINTS, Scatter, View
 
 
 class Regression(TableTask):
@@ -65,8 +63,8 @@ class Regression(TableTask):
             scores |= {f"{name}_{t.name}": each[name][index] for index, t in enumerate(targets) for name in each}
         return scores
 
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[Scatter | Confusion]:
-        step = ceil_div(len(actual), _SCATTER_POINTS)
+    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]:
+        step = ceil_div(len(actual), MAX_POINTS)
         predicted = self.decode(targets, outputs[::step]).values()
         return [Scatter(t.name, a.copy(), p) for t, a, p in zip(targets, actual[::step].T, predicted, strict=True)]
 

@@ -11,27 +11,10 @@ from layerwright.core.errors import DataError, unknown_name
 from layerwright.core.files import PathLike, replacing
 from layerwright.data import Table
 from layerwright.data.outputs import CSV_SUFFIXES, check_output
+from layerwright.tasks.views import View, view_from_json, view_to_json
 
 Scores = dict[str, float | None]
 """Scores by name. One that these rows leave undefined, such as R2 of a constant, is None."""
-
-
-@dataclass(frozen=True, eq=False)
-class Scatter:
-    """Predicted against actual values of one target, in its own units, for at most 5,000 rows."""
-
-    target: str
-    actual: np.ndarray
-    predicted: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Confusion:
-    """`counts[actual, predicted]`, in the order of `labels`."""
-
-    target: str
-    labels: tuple[str, ...]
-    counts: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -45,7 +28,7 @@ class Evaluation:
     metrics: Scores
     baselines: dict[str, Scores]
     scored_on: str
-    views: tuple[Scatter | Confusion, ...] = field(default=(), compare=False, repr=False)
+    views: tuple[View, ...] = field(default=(), compare=False, repr=False)
     notes: tuple[str, ...] = ()
 
     def __getitem__(self, key: str) -> Any:
@@ -59,25 +42,12 @@ class Evaluation:
 
     def to_document(self) -> dict[str, Any]:
         """All of it, as JSON."""
-        views = [
-            {"kind": type(view).__name__.lower()}
-            | {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(view).items()}
-            for view in self.views
-        ]
+        views = list(map(view_to_json, self.views))
         return {**self.to_json(), "scored_on": self.scored_on, "notes": self.notes, "views": views}
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> "Evaluation":
-        views = tuple(
-            Scatter(str(view["target"]), *np.array([view["actual"], view["predicted"]], np.float64).reshape(2, -1))
-            if view["kind"] == "scatter"
-            else Confusion(
-                str(view["target"]),
-                tuple(map(str, view["labels"])),
-                np.array(view["counts"], np.int64).reshape(len(view["labels"]), len(view["labels"])),
-            )
-            for view in document["views"]
-        )
+        views = tuple(map(view_from_json, document["views"]))
         scores = TypeAdapter(tuple[Scores, dict[str, Scores]]).validate_python(
             (document["metrics"], document["baselines"])
         )
@@ -94,6 +64,10 @@ def aligned(rows: list[list[str]]) -> list[str]:
     """The lines of a table in plain text."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def defined(scores: Mapping[str, float]) -> Scores:
+    return {name: float(score) if np.isfinite(score) else None for name, score in scores.items()}
 
 
 def format_score(score: float | None) -> str:

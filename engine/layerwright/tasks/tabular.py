@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,21 +13,21 @@ from layerwright.core.errors import DataError
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, SplitSettings, Table, split_rows
 from layerwright.data.options import counted, option, shown
-from layerwright.data.variables import MAX_FEATURES, Fitted, Variable, encode_rows, fit_variable, read_variables
+from layerwright.data.variables import Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
 from layerwright.layers import Periodic
 from layerwright.network import Network
-from layerwright.tasks.base import Prepared, Samples, Task
+from layerwright.tasks.base import Prepared, Samples, Task, blocks, check_features, finite_outputs
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.recipe import Recipe
-from layerwright.tasks.results import Confusion, Evaluation, Predictions, Scatter, Scores
+from layerwright.tasks.results import Evaluation, Predictions, defined
+from layerwright.tasks.views import View
 from layerwright.training import TrainingSettings
 
 Forward = Callable[[np.ndarray], np.ndarray]
 
 MIN_ROWS = 4
 
-_BLOCK_ELEMENTS = 2**24
 _BASELINE_ELEMENTS = 4_000_000
 _BASELINE_WEIGHTS = 200_000
 
@@ -102,7 +103,7 @@ class TableTask(Task):
     def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]: ...
 
     @abstractmethod
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[Scatter | Confusion]: ...
+    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]: ...
 
     @abstractmethod
     def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
@@ -113,7 +114,13 @@ class TableTask(Task):
         """Weights, a row for each output, and bias."""
 
     def prepare(
-        self, table: Table, columns: Sequence[Column], split: SplitSettings, seed: int, preprocessing: Any = None
+        self,
+        table: Table,
+        columns: Sequence[Column],
+        split: SplitSettings,
+        seed: int,
+        preprocessing: Any = None,
+        settings: Any = None,
     ) -> Prepared:
         used = [column.replace(name=table.require(column.name)) for column in columns if column.role != "ignore"]
         inputs, targets = ([column for column in used if column.role == role] for role in ("input", "target"))
@@ -139,8 +146,7 @@ class TableTask(Task):
                 inputs=tuple(fit_variable(table, column, parts.training, notes) for column in inputs),
                 targets=tuple(self.fit_target(table, column, parts.training, notes) for column in targets),
             )
-        if (width := preprocessing.input_width) > MAX_FEATURES:
-            raise DataError(f"The inputs make {width:,} features, above the limit of {MAX_FEATURES:,}. Ignore some.")
+        check_features(width := preprocessing.input_width)
         return Prepared(table, preprocessing, parts, (width,), (preprocessing.output_width,), tuple(notes))
 
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
@@ -188,7 +194,7 @@ class TableTask(Task):
         rows, actual = self._answered(preprocessing, table, rows, notes)
         outputs = _run([self._forward(network), *preprocessing.baselines.values()], preprocessing, table, rows, notes)
         with warnings.catch_warnings(action="ignore"):
-            metrics, *baselines = (_defined(self.score(targets, actual, each)) for each in outputs)
+            metrics, *baselines = (defined(self.score(targets, actual, each)) for each in outputs)
         return Evaluation(
             metrics,
             dict(zip(preprocessing.baselines, baselines, strict=True)),
@@ -223,13 +229,7 @@ class TableTask(Task):
         return rows, actual[rows]
 
     def _forward(self, network: Network) -> Forward:
-        def forward(features: np.ndarray) -> np.ndarray:
-            outputs = np.asarray(network.predict(features, logits=self.decodes_logits))
-            if not np.isfinite(outputs).all():
-                raise DataError("The network's outputs aren't finite. Train it again with a lower learning rate.")
-            return outputs
-
-        return forward
+        return partial(finite_outputs, network, logits=self.decodes_logits)
 
 
 def _run(
@@ -238,11 +238,10 @@ def _run(
     """Each model's outputs. Rows are encoded a block at a time, since one-hot features can dwarf the table."""
     raw = read_variables(table, preprocessing.inputs, notes, rows)
     outputs = [np.empty((len(rows), preprocessing.output_width)) for _ in models]
-    block = ceil_div(_BLOCK_ELEMENTS, preprocessing.input_width)
-    for start in range(0, len(rows), block):
-        features = encode_rows(preprocessing.inputs, raw, rows[start : start + block])
+    for block in blocks(len(rows), preprocessing.input_width):
+        features = encode_rows(preprocessing.inputs, raw, rows[block])
         for model, output in zip(models, outputs, strict=True):
-            output[start : start + block] = model(features)
+            output[block] = model(features)
     return outputs
 
 
@@ -253,7 +252,3 @@ def _note_skipped(usable: np.ndarray) -> list[str]:
         if skipped.size
         else []
     )
-
-
-def _defined(scores: dict[str, float]) -> Scores:
-    return {name: float(score) if np.isfinite(score) else None for name, score in scores.items()}

@@ -10,7 +10,7 @@ A session with a project, from file to predictions:
     project.review(table)                            # notes, and whatever stands in the way of training
     project.save("houses.lwproj")
     run = project.run(on_progress=print)             # a Run: history, scores, folder
-    run.evaluation.views                             # Scatter or Confusion, to draw
+    run.evaluation.views                             # charts and tables, to draw
     run.model().predict("new.csv").save("predicted.csv")
 
 Projects, runs and evaluations are small and can be pickled. Tables, models and predictions stay in their process.

@@ -28,7 +28,7 @@ from layerwright.model.model import logger
 from layerwright.network import Network
 from layerwright.network.folder import check_destination
 from layerwright.network.network import WeightsReset
-from layerwright.tasks import Prepared, Task, find_task, guess_task
+from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options
 from layerwright.tasks.graphs import require_ends
 from layerwright.training import TrainingSettings
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
@@ -64,10 +64,11 @@ def train(
     `number`, `category` and `date` name columns to use as that kind. `validation` is other data, or the share of rows
     to hold out. `network` is one's own network, of which a copy is trained; `from_model` goes on from a model's weights
     and preprocessing. With `out` the model is saved there, and training keeps a checkpoint for `resume` beside it.
-    `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`.
+    `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`;
+    and those of the task's settings, such as `false_alarm_rate`.
     """
     check_seed(seed)
-    reading, compute, chosen = _sort_options(options)
+    reading, compute, chosen, of_task = _sort_options(options)
     resolve(compute)
     checkpoint = None if out is None else Path(f"{Path(out).resolve()}.checkpoint")
     if resume and checkpoint is None:
@@ -84,7 +85,7 @@ def train(
     if earlier is not None:
         network = earlier.network
         network.runtime.store.require_master("it can't be trained")
-    wanted = find_task(task) if task else None
+    wanted = task_for_options(of_task, find_task(task) if task else None)
     targets, ignored = _names(target), _names(ignore)
     kinds: dict[Kind, list[str]] = {"number": _names(number), "category": _names(category), "date": _names(date)}
 
@@ -96,19 +97,23 @@ def train(
         if (
             ignored
             or any(kinds.values())
+            or of_task
             or wanted not in (None, job)
             or set(map(table.require, targets)) not in (set(), own)
         ):
-            raise PropertyError(f"That model keeps its own task ({job.name}), target ({', '.join(own)}) and columns.")
+            raise PropertyError(
+                f"That model keeps its own task ({job.name}), target ({', '.join(own) or 'none'}) and columns."
+                " Its task's settings stay too."
+            )
     else:
         table, preprocessing = read_table(data, reading, targets), None
-        columns = _choose_columns(table, targets, ignored, kinds, notes)
+        columns = _choose_columns(table, targets, ignored, kinds, notes, wanted is None or wanted.needs_target)
         job = wanted or guess_task(table, [column for column in columns if column.role == "target"])
-        if wanted is None:
+        if not task:
             logger.info("The task is %s; %s changes it.", job.name, option("task"))
 
     split, other = _hold_out(validation, reading, columns)
-    prepared = job.prepare(table, columns, split, seed, preprocessing)
+    prepared = job.prepare(table, columns, split, seed, preprocessing, job.settings.replace(**of_task))
     settings = job.starter_training(prepared)
     if preprocessing is not None:
         settings = settings.replace(
@@ -131,10 +136,11 @@ def _names(names: Names) -> list[str]:
     return [] if names is None else [str(names)] if isinstance(names, str | int) else list(map(str, names))
 
 
-def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings, dict[str, Any]]:
+def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings, dict[str, Any], dict[str, Any]]:
     families = (ReadOptions, ComputeSettings, TrainingSettings)
     given = {name: value for name, value in options.items() if value is not None}
-    allowed = [name for family in families for name in family.properties()]
+    of_tasks = [name for task in TASKS.values() for name in task.settings.properties()]
+    allowed = [*(name for family in families for name in family.properties()), *of_tasks]
     for name in given:
         if name in _NOT_IN_THIS_VERSION:
             raise PropertyError(f"This version of Layerwright doesn't have {option(name)}.")
@@ -144,11 +150,21 @@ def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings
         raise PropertyError(f"Nothing trains in {given['precision']}. Train in fp32 or bf16, then quantize the model.")
     reading, compute, training = ({k: v for k, v in given.items() if k in family.properties()} for family in families)
     TrainingSettings(**training)
-    return ReadOptions(**reading), ComputeSettings(**compute), training
+    return (
+        ReadOptions(**reading),
+        ComputeSettings(**compute),
+        training,
+        {k: v for k, v in given.items() if k in of_tasks},
+    )
 
 
 def _choose_columns(
-    table: Table, targets: list[str], ignored: list[str], kinds: dict[Kind, list[str]], notes: list[str]
+    table: Table,
+    targets: list[str],
+    ignored: list[str],
+    kinds: dict[Kind, list[str]],
+    notes: list[str],
+    needs_target: bool,
 ) -> tuple[Column, ...]:
     columns = {column.name: column for column in guess_columns(table)}
     for kind, names in kinds.items():
@@ -158,7 +174,7 @@ def _choose_columns(
         raise DataError(f"{shown(both[0])} can't be both a target and ignored.")
     useless = [column for column in columns.values() if column.role == "ignore" and column.name not in ignored]
     columns |= {name: columns[name].replace(role="ignore") for name in ignored}
-    if not targets:
+    if needs_target and not targets:
         targets = [guess_target(list(columns.values()))]
         logger.warning("The target is %s; %s changes it.", shown(targets[0]), option("target"))
     notes += [

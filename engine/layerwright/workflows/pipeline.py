@@ -59,7 +59,7 @@ def train_model(
     logger.info(
         "Training %s on %s, with %s held out for validation.",
         counted(network.graph.parameter_count, "parameter"),
-        counted(len(split.training), "row"),
+        counted(len(training[0]), "row"),
         f"{len(held_out[0]):,}" if held_out else "none",
     )
     history = fit(
@@ -74,6 +74,8 @@ def train_model(
     )
     if history.stop_reason == "diverged" and not history.best_epoch:
         raise LayerwrightError(history.message)
+    unseen = (validation, None) if validation else (table, split.validation) if held_out else None
+    preprocessing = task.calibrated(preprocessing, network, (table, split.training), unseen)
     model = Model(network, task, task.with_baselines(preprocessing, training), history)
     evaluation = _score(task, model, prepared, validation)
     return replace(model, evaluation=replace(evaluation, notes=tuple(dict.fromkeys(found))))

@@ -29,7 +29,7 @@ from layerwright.data import (
 )
 from layerwright.graph import Graph, Problem
 from layerwright.model.model import first_fault
-from layerwright.tasks import Prepared, find_task, guess_task
+from layerwright.tasks import Prepared, Task, TaskSettings, find_task, guess_task
 from layerwright.tasks.graphs import end_problems
 from layerwright.training import TrainingSettings
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed
@@ -82,6 +82,8 @@ class Project:
     data: DataFile | None = None
     columns: tuple[Column, ...] = ()
     task: str = "regression"
+    task_settings: TaskSettings = field(default_factory=TaskSettings)
+    """Of the task's own type. Any other gives way to the task's defaults."""
     split: SplitSettings = field(default_factory=SplitSettings)
     graph: Graph = field(default_factory=Graph)
     positions: Positions = field(default_factory=dict)
@@ -97,6 +99,8 @@ class Project:
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
+        if type(self.task_settings) is not type(defaults := find_task(self.task).settings):
+            object.__setattr__(self, "task_settings", defaults)
 
     def replace(self, **changes: Any) -> "Project":
         return dataclasses.replace(self, **changes)
@@ -152,7 +156,9 @@ class Project:
             return guess.replace(role="target") if old.role == "target" else guess
 
         project = self.replace(data=data, columns=tuple(map(merged, guess_columns(table))))
-        if project.targets and set(project._target_columns) <= set(self.columns):
+        if not find_task(self.task).needs_target or (
+            project.targets and set(project._target_columns) <= set(self.columns)
+        ):
             return project.in_step(table)
         return project.with_targets(table, project.targets or [guess_target(project.columns)])
 
@@ -162,17 +168,27 @@ class Project:
         project = self._with_columns({name}, **{key: value for key, value in (("kind", kind), ("role", role)) if value})
         if project._target_columns == self._target_columns or not project.targets:
             return project.in_step(table)
-        together = guess_task(table, project._target_columns).several_targets
+        together = project._likely_task(table).several_targets
         return project.with_targets(table, project.targets if together or name not in project.targets else [name])
 
     def with_targets(self, table: Table, names: Sequence[str], task: str | None = None) -> "Project":
-        """Makes these the targets and the former ones inputs. Without `task` it is guessed again."""
+        """Makes these the targets and the former ones inputs. Without `task` a guessed one is guessed again."""
         project = self._with_columns(self.targets, role="input")._with_columns(map(table.require, names), role="target")
-        return project.with_task(table, task or guess_task(table, project._target_columns).name)
+        return project.replace(task=find_task(task).name if task else project._likely_task(table).name).in_step(table)
 
-    def with_task(self, table: Table, task: str) -> "Project":
-        """`task` is a key of `layerwright.tasks.TASKS`."""
-        return self.replace(task=find_task(task).name).in_step(table)
+    def with_task(self, table: Table, task: str, **settings: Any) -> "Project":
+        """`task` is a key of `layerwright.tasks.TASKS`, and `settings` are changes to that task's.
+
+        A task that needs a target gets one; one that doesn't makes an input of a target that it has no use for.
+        """
+        job, targets = find_task(task), self.targets
+        project = self.replace(task=job.name)
+        project = project.replace(task_settings=project.task_settings.replace(**settings))
+        if job.needs_target and not targets and self.columns:
+            targets = (guess_target(self.columns),)
+        elif not job.needs_target and not job.suits(table, self._target_columns):
+            targets = ()
+        return project.with_targets(table, targets, job.name)
 
     def with_starter(self, table: Table) -> "Project":
         """With the starter network and training settings in place of edited ones."""
@@ -186,7 +202,7 @@ class Project:
             return self
 
     def prepare(self, table: Table) -> Prepared:
-        return find_task(self.task).prepare(table, self.columns, self.split, self.seed)
+        return find_task(self.task).prepare(table, self.columns, self.split, self.seed, None, self.task_settings)
 
     def fitted_to(self, prepared: Prepared) -> "Project":
         task = find_task(self.task)
@@ -215,6 +231,10 @@ class Project:
     @property
     def _target_columns(self) -> list[Column]:
         return [column for column in self.columns if column.role == "target"]
+
+    def _likely_task(self, table: Table) -> Task:
+        task = find_task(self.task)
+        return task if task.chosen_by_user else guess_task(table, self._target_columns)
 
     def _with_columns(self, names: Iterable[str], **changes: Any) -> "Project":
         chosen = set(names)
@@ -295,6 +315,7 @@ class Project:
             raise FileError("This project was made from a data frame. Save the frame as a file, and start from that.")
         return {
             "task": self.task,
+            "task_settings": self.task_settings.to_json(),
             "data": self.data
             and {
                 "path": relative_path(self.data.path, folder),
@@ -324,6 +345,7 @@ class Project:
             data=data,
             columns=columns,
             task=find_task(content["task"]).name,
+            task_settings=find_task(content["task"]).settings.replace(**content.get("task_settings", {})),
             split=SplitSettings(**content["split"]),
             graph=Graph.from_json(content["graph"]),
             positions=TypeAdapter(dict[str, tuple[FiniteFloat, FiniteFloat]]).validate_python(content["positions"]),

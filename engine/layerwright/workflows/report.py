@@ -9,7 +9,8 @@ from layerwright.core.files import PathLike, replacing
 from layerwright.core.shapes import ceil_div
 from layerwright.data.outputs import check_output
 from layerwright.model import Model
-from layerwright.tasks import Confusion, Evaluation, Scatter
+from layerwright.tasks import Chart, Confusion, Evaluation, Listing, Scatter, View
+from layerwright.workflows.charts import chart_html
 
 HTML_SUFFIXES = (".html", ".htm")
 
@@ -32,7 +33,7 @@ def write_report(path: PathLike, model: Model, evaluation: Evaluation, data: Pat
         _tag("h2", f"Scores on {evaluation.scored_on}"),
         _table(evaluation.score_table()),
         *(_tag("p", note) for note in evaluation.notes),
-        *(_scatter(view) if isinstance(view, Scatter) else _confusion(view) for view in evaluation.views),
+        *map(_view, evaluation.views),
         _tag("h2", "Network"),
         _table([("label", "layer", "parameters"), *layers]),
         _tag("h2", "Columns"),
@@ -50,6 +51,18 @@ def _tag(name: str, text: object) -> str:
 def _table(rows: Iterable[Sequence[object]]) -> str:
     lines = ("".join(_tag("td" if index else "th", cell) for cell in row) for index, row in enumerate(rows))
     return "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def _view(view: View) -> str:
+    match view:
+        case Scatter():
+            return _scatter(view)
+        case Confusion():
+            return _confusion(view)
+        case Chart():
+            return chart_html(view)
+        case Listing():
+            return _tag("h2", view.title) + _table([view.header, *view.rows])
 
 
 def _confusion(view: Confusion) -> str:

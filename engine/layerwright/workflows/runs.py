@@ -214,6 +214,8 @@ def fingerprint_of(project: "Project") -> str:
     content = project.to_json(Path.cwd())
     data = content["data"] and [content["data"]["sha256"], content["data"]["decided"]]
     parts = [data, *(content[key] for key in ("task", "columns", "split", "graph", "training", "seed"))]
+    if content["task_settings"]:
+        parts.append(content["task_settings"])
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
