@@ -35,7 +35,7 @@ def measure(folder: Path, entry: dict, seeds: int) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "model"
         train = ("train", folder / entry["train"], "--target", entry["target"], "--out", model, "--overwrite")
-        train += ("--task", entry["task"])
+        train += ("--task", entry["task"], *(("--time", entry["time_column"]) if "time_column" in entry else ()))
         layerwright(*train, "--epochs", 1)
         for seed in range(seeds):
             start = time.perf_counter()

@@ -1,6 +1,8 @@
 """Tasks with settings and results of their own, in the window."""
 
 from tests.app.user import pick, type_into
+from tests.data.samples import read_rows, write_columns
+from tests.tasks.test_forecasting import demand
 
 
 def test_anomaly_detection(opened, table):
@@ -18,3 +20,24 @@ def test_anomaly_detection(opened, table):
     user.finish_jobs()
     user.wait(lambda: page.predictions)
     assert 0.05 < page.predictions["prediction"].mean() < 0.4
+
+
+def test_forecasting(user, tmp_path):
+    user.drop(table := write_columns(tmp_path / "demand.csv", demand()))
+    pick(user.window.header.task, "Forecasting")
+    user.settle()
+    type_into(user.go("data").task_settings.editors["horizon"], "4")
+    user.settle()
+    assert user.project.graph.shape("output") == (4,)
+    user.train(epochs=1)
+    assert [each.name for each in user.go("evaluate").plot.series] == ["Actual", "Forecast"]
+    page = user.go("predict")
+    user.drop(table)
+    user.wait(lambda: page.predictions)
+    user.answers.give(tmp_path / "next.csv")
+    user.click("Save predictions")
+    user.settle()
+    assert len(read_rows(tmp_path / "next.csv")) == 1 + 4
+    user.click("Backtest")
+    user.wait(lambda: page.predictions)
+    assert len(page.predictions) == 300

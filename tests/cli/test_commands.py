@@ -73,7 +73,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(run, tmp_path):
         ("train absent.csv --out model", "absent.csv"),
         ("train houses.csv", "--out"),
         ("train houses.csv --out houses.csv --overwrite", "houses.csv"),
-        ("train houses.csv --out model --task forecasting", "This version"),
+        ("train houses.csv --out model --task translation", "This version"),
         ("train houses.csv --out model --pretrained x", "This version"),
         ("train houses.csv --out model --device tpu", "auto, cpu, cuda"),
         ("predict model houses.csv --out houses.csv", "the input itself"),

@@ -184,7 +184,7 @@ def test_truncated_newer_and_mismatched_models_are_refused(copy):
         (text.replace('"version": 1', '"version": 2'), "Upgrade"),
         (text.replace('"West"', '"West", "East"'), "can't be used"),
         (text.replace('"West"', '"East"'), "was changed"),
-        (text.replace('"regression"', '"forecasting"'), "This version"),
+        (text.replace('"regression"', '"translation"'), "This version"),
     ):
         write(copy / "model.json", content)
         with pytest.raises(FileError, match=message):

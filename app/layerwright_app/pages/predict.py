@@ -1,18 +1,22 @@
 """The Predict page: a model's answers for the rows of a new file."""
 
 from functools import partial
+from typing import Any
 
-import numpy as np
-from PySide6.QtWidgets import QStackedWidget
+from PySide6.QtWidgets import QCheckBox, QStackedWidget
 
 from layerwright.data import ReadOptions, Table, read_table
-from layerwright.tasks import Predictions
+from layerwright.data.options import counted
+from layerwright.tasks import Predictions, find_task
 from layerwright_app import dialogs
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage
-from layerwright_app.widgets.basics import card, empty_state, label, row
+from layerwright_app.widgets.basics import card, clear, column, empty_state, holding, label, row
+from layerwright_app.widgets.results import view_widget
 from layerwright_app.widgets.tables import RowsView
 from layerwright_app.worker import jobs
+
+_VIEW_HEIGHT = 240
 
 
 class PredictPage(ModelPage):
@@ -24,20 +28,36 @@ class PredictPage(ModelPage):
         advice = "Its columns are matched by name, so their order doesn't matter and the target needn't be there."
         self._content.addWidget(empty_state("Drop a table here", advice, context.button("predict_file", "primary")))
         heading = row(self.title, context.button("save_predictions", "primary"), grow=self.title)
-        self._content.addWidget(card(heading, self.rows, grow=self.rows))
-        self.lay_out([context.button(key, "plain") for key in ("predict_file", "save_model")], self._content)
+        self._views = column()
+        self._views_holder = holding(self._views)
+        self._content.addWidget(card(heading, self._views_holder, self.rows, grow=self.rows))
+        self.backtest = QCheckBox("Backtest")
+        self.backtest.setToolTip("Predict each row from the rows before it, in place of the steps to come")
+        self.backtest.clicked.connect(self._apply)
+        buttons = [context.button(key, "plain") for key in ("predict_file", "save_model")]
+        self.lay_out([self.backtest, *buttons], self._content)
 
-    def show_result(self, result: tuple[ReadOptions, dict[str, np.ndarray], tuple[str, ...]] | None) -> None:
+    def start_job(self) -> None:
+        self._job = partial(jobs.predict, backtest=self._has_backtest and self.backtest.isChecked())
+        super().start_job()
+
+    @property
+    def _has_backtest(self) -> bool:
+        return self.run is not None and find_task(self.run.task).has_backtest
+
+    def show_result(self, result: tuple[ReadOptions, dict[str, Any]] | None) -> None:
+        self.backtest.setVisible(self._has_backtest)
         if result is None or self.path is None:
             self._show(None)
             return
-        options, columns, notes = result
+        options, fields = result
 
         def join(table: Table) -> None:
-            if any(len(values) != table.row_count for values in columns.values()):
+            predictions = Predictions(table, **fields)
+            if predictions.per_row and len(predictions) != table.row_count:
                 self.notice.say(f"{table.source} changed while it was read. Choose it again.")
             else:
-                self._show(Predictions(table, columns, notes))
+                self._show(predictions)
 
         read = partial(read_table, self.path, self.options, decided=options)
         self.document.background.run(read, self.if_current(join), self.if_current(self.notice.say))
@@ -46,16 +66,24 @@ class PredictPage(ModelPage):
         self.predictions = predictions
         self._content.setCurrentIndex(predictions is not None)
         self.context.actions["save_predictions"].setEnabled(predictions is not None)
+        clear(self._views)
+        for view in predictions.views if predictions else ():
+            widget = view_widget(view)
+            widget.setFixedHeight(_VIEW_HEIGHT)
+            self._views.addWidget(widget)
+        self._views_holder.setVisible(self._views.count() > 0)
         if predictions is None or self.path is None:
             self.rows.show_text((), [])
             return
         # The answers come first on the screen, where they are seen without scrolling.
-        start = len(predictions.table.names)
+        start = len(predictions.names) - len(predictions.columns)
 
         def fetch(first: int, count: int) -> list[tuple[str, ...]]:
             return [cells[start:] + cells[:start] for cells in predictions.rows(first, count)]
 
-        self.title.setText(f"Predictions for the {len(predictions):,} rows of {self.path.name}")
+        count = len(predictions)
+        subject = f"{counted(count, 'row')} of" if predictions.per_row else f"{counted(count, 'step')} after"
+        self.title.setText(f"Predictions for the {subject} {self.path.name}")
         self.rows.show_rows(predictions.names[start:] + predictions.names[:start], len(predictions), fetch)
         self.rows.stress(tuple(predictions.columns))
         self.reading.show_record(self.options, predictions.table.options)

@@ -58,8 +58,11 @@ class _Axis(pg.AxisItem):
 class Plot(pg.PlotWidget):
     """Curves or dots. Points that can't be drawn, such as NaN or zero on a log axis, are left out."""
 
-    def __init__(self, name: str, x_title: str, y_title: str, *, legend_left: bool = False) -> None:
-        super().__init__(enableMenu=False, axisItems={"left": _Axis("left"), "bottom": _Axis("bottom")})
+    def __init__(
+        self, name: str, x_title: str, y_title: str, *, legend_left: bool = False, dated: bool = False
+    ) -> None:
+        bottom = pg.DateAxisItem(utcOffset=0) if dated else _Axis("bottom")
+        super().__init__(enableMenu=False, axisItems={"left": _Axis("left"), "bottom": bottom})
         self.setAccessibleName(name)
         self.setMinimumSize(200, 120)
         self.series: Sequence[Series] = ()

@@ -33,7 +33,7 @@ def _scatter(view: Scatter) -> QWidget:
 
 @view_widget.register
 def _chart(view: Chart) -> QWidget:
-    plot = Plot(view.title, view.x_title, view.y_title, legend_left=True)
+    plot = Plot(view.title, view.x_title, view.y_title, legend_left=True, dated=view.dated)
     plot.set_logarithmic(view.logarithmic)
     plot.show_series(
         [

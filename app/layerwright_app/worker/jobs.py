@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from math import nan
 from pathlib import Path
 from time import monotonic
-
-import numpy as np
+from typing import Any
 
 from layerwright.core.devices import ComputeSettings, Placement
 from layerwright.data import ReadOptions
@@ -92,11 +91,11 @@ def evaluate(project: Project, run: Run, path: Path, reading: ReadOptions, link:
 
 
 def predict(
-    project: Project, run: Run, path: Path, reading: ReadOptions, link: Link
-) -> tuple[ReadOptions, dict[str, np.ndarray], tuple[str, ...]]:
-    """How the table was read, the predicted columns, and notes. The table itself can't leave this process."""
-    predictions = run.model(**dict(project.compute)).predict(path, **dict(reading))
-    return predictions.table.options, dict(predictions.columns), predictions.notes
+    project: Project, run: Run, path: Path, reading: ReadOptions, link: Link, backtest: bool = False
+) -> tuple[ReadOptions, dict[str, Any]]:
+    """How the table was read, and the other fields of the predictions. The table itself can't leave this process."""
+    predictions = run.model(**dict(project.compute)).predict(path, backtest=backtest, **dict(reading))
+    return predictions.table.options, {name: value for name, value in vars(predictions).items() if name != "table"}
 
 
 def compare(project: Project, run: Run, path: Path | None, reading: ReadOptions, link: Link) -> Comparison:

@@ -9,7 +9,6 @@ import typer
 
 from layerwright.cli.entry import INTERRUPTED
 from layerwright.cli.progress import TrainingDisplay, notices
-from layerwright.core.errors import LayerwrightError
 
 if TYPE_CHECKING:
     from layerwright.tasks import Evaluation
@@ -84,12 +83,18 @@ def train(
     out: Annotated[Path, _option("MODEL", "The folder to write the model to.")],
     target: Annotated[list[str] | None, _option("COLUMN", "A column to predict; guessed if not given.")] = None,
     task: Annotated[
-        str | None, _option("TASK", "regression, classification or anomaly_detection; inferred if not given.", "--task")
+        str | None, _option("TASK", "regression, classification, forecasting or anomaly_detection.", "--task")
     ] = None,
     ignore: Annotated[list[str] | None, _option("COLUMN", "A column not to use.")] = None,
     number: Annotated[list[str] | None, _option("COLUMN", "A column to use as numbers.")] = None,
     category: Annotated[list[str] | None, _option("COLUMN", "A column to use as categories.")] = None,
     date: Annotated[list[str] | None, _option("COLUMN", "A column to use as dates.")] = None,
+    time: Annotated[
+        str | None, _option("COLUMN", "Forecasting: the column of dates or step numbers.", "--time")
+    ] = None,
+    horizon: Annotated[int | None, _option("N", "Forecasting: steps ahead; 1 by default.")] = None,
+    look_back: Annotated[int | None, _option("N", "Forecasting: steps that the network reads.")] = None,
+    coverage: Annotated[float | None, _option("SHARE", "Forecasting: what intervals hold; 0.9 by default.")] = None,
     false_alarm_rate: Annotated[
         float | None, _option("SHARE", "Anomalies: normal rows to flag; 0.01 by default.")
     ] = None,
@@ -114,8 +119,6 @@ def train(
     footer_rows: FooterRows = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
-    time: Absent = None,
-    horizon: Absent = None,
     pretrained: Absent = None,
 ) -> None:
     """Train a model on a table."""
@@ -168,18 +171,16 @@ def predict(
     footer_rows: FooterRows = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
-    backtest: Annotated[bool, typer.Option("--backtest", hidden=True)] = False,
+    backtest: Annotated[bool, _flag("--backtest", "Forecasting: predict each row from the earlier ones.")] = False,
 ) -> None:
-    """Predict each row of a table."""
+    """Predict each row of a table, or the next steps of a series."""
     from layerwright.data.options import counted
     from layerwright.data.outputs import CSV_SUFFIXES, check_output
     from layerwright.model import load
 
-    if backtest:
-        raise LayerwrightError("--backtest is for forecasting, which this version of Layerwright doesn't have.")
     check_output(out, CSV_SUFFIXES, data)
     with notices():
-        predictions = load(model, device, precision, threads).predict(data, **_reading(context))
+        predictions = load(model, device, precision, threads).predict(data, backtest=backtest, **_reading(context))
     predictions.save(out)
     print(f"Wrote {counted(len(predictions), 'row')} to {out}")
 

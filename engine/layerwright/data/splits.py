@@ -28,6 +28,12 @@ class Split:
     test: np.ndarray
 
 
+def split_in_order(rows: np.ndarray, settings: SplitSettings) -> Split:
+    """The first of `rows` are for training, the next for validation and the last for testing."""
+    ends = [round(len(rows) * (1 - share)) for share in (settings.validation + settings.test, settings.test)]
+    return Split(*map(np.sort, np.split(rows, ends)))
+
+
 def split_rows(rows: np.ndarray, settings: SplitSettings, seed: int, strata: np.ndarray | None = None) -> Split:
     """A random split. With `strata`, one for each of `rows`, each is shared out alike and keeps a training row."""
     order = np.random.default_rng(seed).permutation(len(rows))

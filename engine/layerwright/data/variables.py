@@ -108,8 +108,7 @@ class NumberVariable(Fitted):
         missing = np.isnan(values)
         if self.maximum > self.minimum:
             with np.errstate(over="ignore"):
-                scaled = np.where(missing, 0, self.standardise(values)).clip(-1e9, 1e9)
-            features[:, 0] = scaled / np.sqrt(1 + (scaled / SOFT_LIMIT) ** 2)
+                features[:, 0] = soften(np.where(missing, 0, self.standardise(values)))
         if self.flags_missing:
             features[:, 1] = missing
         for index, period in enumerate(self.periods):
@@ -155,6 +154,12 @@ class CategoryVariable(Fitted):
 
 
 Variable = Annotated[NumberVariable | CategoryVariable, Field(discriminator="kind")]
+
+
+def soften(scaled: np.ndarray) -> np.ndarray:
+    """Bends values into (-3, 3), leaving small ones nearly as they are."""
+    scaled = scaled.clip(-1e9, 1e9)
+    return scaled / np.sqrt(1 + (scaled / SOFT_LIMIT) ** 2)
 
 
 def fit_variable(table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> Variable:

@@ -46,11 +46,17 @@ class Model:
         """The inputs that it reads, then its targets."""
         return self.task.columns(self.preprocessing) if self.task else ()
 
-    def predict(self, data: "TableSource", **reading: Any) -> Any:
-        """`Predictions` for a file or frame, whose columns are matched by name. `reading` takes `ReadOptions`."""
-        if self.task is None and not isinstance(data, str | os.PathLike):
+    def predict(self, data: "TableSource", *, backtest: bool = False, **reading: Any) -> Any:
+        """`Predictions` for a file or frame, whose columns are matched by name. `reading` takes `ReadOptions`.
+
+        With `backtest`, a forecasting model predicts each row from the earlier ones, in place of the steps to come.
+        """
+        if self.task is None and not backtest and not isinstance(data, str | os.PathLike):
             return self.network.predict(data)
-        predictions = self.require_task().predict(self.preprocessing, self.network, self.read(data, **reading))
+        task = self.require_task()
+        predictions = (task.backtest if backtest else task.predict)(
+            self.preprocessing, self.network, self.read(data, **reading)
+        )
         log_notes(predictions.notes)
         return predictions
 

@@ -8,6 +8,7 @@ from layerwright.data.options import option
 from layerwright.tasks.anomaly_detection import AnomalyDetection
 from layerwright.tasks.base import Prepared, Task, TaskSettings
 from layerwright.tasks.classification import Classification
+from layerwright.tasks.forecasting import Forecasting
 from layerwright.tasks.regression import Regression
 from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.views import Chart, Confusion, Listing, Scatter, View
@@ -29,7 +30,9 @@ __all__ = [
     "task_for_options",
 ]
 
-TASKS: dict[str, Task] = {task.name: task for task in (Classification(), Regression(), AnomalyDetection())}
+TASKS: dict[str, Task] = {
+    task.name: task for task in (Classification(), Regression(), Forecasting(), AnomalyDetection())
+}
 """The tasks by name. The first one that suits the data is the guess."""
 
 

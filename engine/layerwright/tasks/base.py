@@ -51,6 +51,7 @@ class Task(ABC):
     needs_target: ClassVar[bool] = True
     chosen_by_user: ClassVar[bool] = False
     """Targets alone never suggest such a task, and a project keeps it when they change."""
+    has_backtest: ClassVar[bool] = False
     settings: ClassVar[TaskSettings] = TaskSettings()
     """The defaults."""
     losses: ClassVar[tuple[str, ...]]
@@ -74,6 +75,10 @@ class Task(ABC):
 
         `settings` is of the type of the task's own, which are used without it.
         """
+
+    def check_validation(self, prepared: Prepared, validation: Table) -> None:
+        """Raises a DataError if these rows of the user's can't fairly validate training on the prepared ones."""
+        return
 
     @abstractmethod
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
@@ -105,6 +110,10 @@ class Task(ABC):
 
     @abstractmethod
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions: ...
+
+    def backtest(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
+        """Each row's prediction from the rows before it, if the task `has_backtest`."""
+        raise DataError(f"A backtest is for forecasting, and this model is for {self.name}.")
 
     @abstractmethod
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:

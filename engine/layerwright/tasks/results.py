@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from layerwright.core.errors import DataError, unknown_name
 from layerwright.core.files import PathLike, replacing
-from layerwright.data import Table
+from layerwright.data import Table, read_table
 from layerwright.data.outputs import CSV_SUFFIXES, check_output
 from layerwright.tasks.views import View, view_from_json, view_to_json
 
@@ -78,15 +78,18 @@ def format_score(score: float | None) -> str:
 class Predictions:
     """One row for each row of `table`: its columns, then those in `columns`.
 
+    A forecast isn't `per_row`: it has just `columns`, with a row for each step ahead.
     `predictions["prediction"]` is an array; so is `np.asarray(predictions)`, with a column for each of several targets.
     """
 
     table: Table
     columns: Mapping[str, np.ndarray]
     notes: tuple[str, ...] = ()
+    views: tuple[View, ...] = ()
+    per_row: bool = True
 
     def __len__(self) -> int:
-        return self.table.row_count
+        return len(next(iter(self.columns.values())))
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.columns:
@@ -104,7 +107,7 @@ class Predictions:
     def names(self) -> tuple[str, ...]:
         """The names of all columns. An input column that is called like one of ours gets `input_` in front."""
         taken, names = {*self.columns, *self.table.names}, []
-        for original in self.table.names:
+        for original in self.table.names if self.per_row else ():
             name = original
             while original in self.columns and name in taken:
                 name = f"input_{name}"
@@ -114,13 +117,20 @@ class Predictions:
     def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
         """Some rows as text, in the order of `names`."""
         answers = [
-            [cell if isinstance(cell, str) else f"{cell:.7g}" for cell in values[start : start + count]]
+            [
+                cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.7g}"
+                for cell in values[start : start + count]
+            ]
             for values in self.columns.values()
         ]
+        if not self.per_row:
+            return list(zip(*answers, strict=True))
         return [(*cells, *added) for cells, *added in zip(self.table.rows(start, count), *answers, strict=True)]
 
     def save(self, path: PathLike) -> None:
         """Writes a CSV file, whole or not at all, and never over the file that the rows came from."""
         check_output(path, CSV_SUFFIXES, self.table.path)
+        added = list(self.columns.values())
+        table = self.table if self.per_row else read_table({self.names[0]: added.pop(0)})
         with replacing(path) as temporary:
-            self.table.write_csv(temporary, self.names, list(self.columns.values()))
+            table.write_csv(temporary, self.names, added)

@@ -35,7 +35,7 @@ from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_
 
 Names = str | Sequence[str] | None
 
-_NOT_IN_THIS_VERSION = ("time", "horizon", "pretrained")
+_NOT_IN_THIS_VERSION = ("pretrained",)
 _CONTINUED_RATE_SHARE = 0.2
 
 

@@ -52,9 +52,12 @@ def train_model(
     training = task.samples(preprocessing, table, split.training, found)
     held_out = None
     if validation is not None:
+        task.check_validation(prepared, validation)
         held_out = task.samples(preprocessing, validation, None, found)
     elif len(split.validation):
         held_out = task.samples(preprocessing, table, split.validation, [])
+    if held_out and not len(held_out[0]):
+        held_out = None
     log_notes(found)
     logger.info(
         "Training %s on %s, with %s held out for validation.",
@@ -74,7 +77,7 @@ def train_model(
     )
     if history.stop_reason == "diverged" and not history.best_epoch:
         raise LayerwrightError(history.message)
-    unseen = (validation, None) if validation else (table, split.validation) if held_out else None
+    unseen = (validation, None) if validation else (table, split.validation) if len(split.validation) else None
     preprocessing = task.calibrated(preprocessing, network, (table, split.training), unseen)
     model = Model(network, task, task.with_baselines(preprocessing, training), history)
     evaluation = _score(task, model, prepared, validation)
