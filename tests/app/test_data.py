@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from layerwright.data import Column, Table, read_table
-from layerwright.workflows.relations import correlation
+from layerwright.data.relations import correlation
 from layerwright_app import document
 from layerwright_app.pages.columns import CORRELATION, KIND, MISSING, ROLE
 from layerwright_resources.examples import EXAMPLES

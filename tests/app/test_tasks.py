@@ -41,3 +41,12 @@ def test_forecasting(user, tmp_path):
     user.click("Backtest")
     user.wait(lambda: page.predictions)
     assert len(page.predictions) == 300
+
+
+def test_uncertainty_is_added_on_request(opened, table):
+    opened.train(epochs=1)
+    page = opened.go("predict")
+    opened.click("Uncertainty")
+    opened.drop(table)
+    opened.wait(lambda: page.predictions)
+    assert list(page.predictions.columns) == ["prediction", "lower", "upper", "outside_range"]

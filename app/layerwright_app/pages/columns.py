@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QHeaderView, QMenu, QStyledItemDelegate, QStyleOpt
 
 from layerwright.data import Column, ColumnSummary, Kind, Table, summarise
 from layerwright.data import Role as ColumnRole
+from layerwright.data.relations import correlation
 from layerwright.workflows import Project
-from layerwright.workflows.relations import correlation
 from layerwright_app.document import Document
 from layerwright_app.theme import COLOURS, SERIES, icon
 from layerwright_app.widgets.basics import Choice, as_html

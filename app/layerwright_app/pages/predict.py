@@ -17,6 +17,10 @@ from layerwright_app.widgets.tables import RowsView
 from layerwright_app.worker import jobs
 
 _VIEW_HEIGHT = 240
+_CHOICES = {
+    "backtest": "Predict each row from the rows before it, in place of the steps to come",
+    "uncertainty": "Add intervals for numbers, and name inputs that are beyond the training range",
+}
 
 
 class PredictPage(ModelPage):
@@ -31,22 +35,26 @@ class PredictPage(ModelPage):
         self._views = column()
         self._views_holder = holding(self._views)
         self._content.addWidget(card(heading, self._views_holder, self.rows, grow=self.rows))
-        self.backtest = QCheckBox("Backtest")
-        self.backtest.setToolTip("Predict each row from the rows before it, in place of the steps to come")
-        self.backtest.clicked.connect(self._apply)
+        self.choices = {name: QCheckBox(name.capitalize()) for name in _CHOICES}
+        for name, box in self.choices.items():
+            box.setToolTip(_CHOICES[name])
+            box.clicked.connect(self._apply)
         buttons = [context.button(key, "plain") for key in ("predict_file", "save_model")]
-        self.lay_out([self.backtest, *buttons], self._content)
+        self.lay_out([*self.choices.values(), *buttons], self._content)
 
     def start_job(self) -> None:
-        self._job = partial(jobs.predict, backtest=self._has_backtest and self.backtest.isChecked())
+        chosen: dict[str, Any] = {name: self.choices[name].isChecked() for name in self._offered}
+        self._job = partial(jobs.predict, **chosen)
         super().start_job()
 
     @property
-    def _has_backtest(self) -> bool:
-        return self.run is not None and find_task(self.run.task).has_backtest
+    def _offered(self) -> list[str]:
+        task = find_task(self.run.task) if self.run else None
+        return ["backtest"] * task.has_backtest + ["uncertainty"] * task.adds_uncertainty if task else []
 
     def show_result(self, result: tuple[ReadOptions, dict[str, Any]] | None) -> None:
-        self.backtest.setVisible(self._has_backtest)
+        for name, box in self.choices.items():
+            box.setVisible(name in self._offered)
         if result is None or self.path is None:
             self._show(None)
             return

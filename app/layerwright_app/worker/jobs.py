@@ -91,10 +91,10 @@ def evaluate(project: Project, run: Run, path: Path, reading: ReadOptions, link:
 
 
 def predict(
-    project: Project, run: Run, path: Path, reading: ReadOptions, link: Link, backtest: bool = False
+    project: Project, run: Run, path: Path, reading: ReadOptions, link: Link, **choices: bool
 ) -> tuple[ReadOptions, dict[str, Any]]:
     """How the table was read, and the other fields of the predictions. The table itself can't leave this process."""
-    predictions = run.model(**dict(project.compute)).predict(path, backtest=backtest, **dict(reading))
+    predictions = run.model(**dict(project.compute)).predict(path, **choices, **dict(reading))
     return predictions.table.options, {name: value for name, value in vars(predictions).items() if name != "table"}
 
 

@@ -102,6 +102,8 @@ def train(
         float | None, _option("SHARE", "Anomalies: the most that DATA holds; 0.1 by default.")
     ] = None,
     validation: Annotated[Path | None, _option("DATA", "Validation rows, in place of a share of DATA.")] = None,
+    group_by: Annotated[str | None, _option("COLUMN", "Hold out whole groups of rows that share this.")] = None,
+    order_by: Annotated[str | None, _option("COLUMN", "Hold out the latest rows by this column.")] = None,
     from_model: Annotated[Path | None, _option("MODEL", "Go on training this model.", "--from")] = None,
     epochs: Annotated[int | None, _option("N", "Passes over the training rows.")] = None,
     max_seconds: Annotated[float | None, _option("S", "A time budget, which the schedule fits itself to.")] = None,
@@ -171,6 +173,7 @@ def predict(
     footer_rows: FooterRows = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,
+    uncertainty: Annotated[bool, _flag("--uncertainty", "Add intervals, and flag inputs beyond training.")] = False,
     backtest: Annotated[bool, _flag("--backtest", "Forecasting: predict each row from the earlier ones.")] = False,
 ) -> None:
     """Predict each row of a table, or the next steps of a series."""
@@ -180,7 +183,9 @@ def predict(
 
     check_output(out, CSV_SUFFIXES, data)
     with notices():
-        predictions = load(model, device, precision, threads).predict(data, backtest=backtest, **_reading(context))
+        predictions = load(model, device, precision, threads).predict(
+            data, backtest=backtest, uncertainty=uncertainty, **_reading(context)
+        )
     predictions.save(out)
     print(f"Wrote {counted(len(predictions), 'row')} to {out}")
 

@@ -13,8 +13,12 @@ class SplitSettings(Record):
 
     validation: float = prop(0.15, "The share of rows that choose the best epoch and give the scores.", ge=0, le=0.9)
     test: float = prop(0.0, "The share of rows that are used only for the final scores.", ge=0, le=0.9)
+    group_by: str | None = prop(None, "A column, such as a patient's number, whose equal rows stay in one part.")
+    order_by: str | None = prop(None, "A column of dates or numbers; its latest rows are the ones held out.")
 
     def check(self) -> None:
+        if self.group_by and self.order_by:
+            raise PropertyError("Rows can be split by group_by or by order_by, not both.")
         if self.validation + self.test > 0.9:
             raise PropertyError("The validation and test shares must leave at least a tenth of the rows for training.")
 

@@ -46,10 +46,11 @@ class Model:
         """The inputs that it reads, then its targets."""
         return self.task.columns(self.preprocessing) if self.task else ()
 
-    def predict(self, data: "TableSource", *, backtest: bool = False, **reading: Any) -> Any:
+    def predict(self, data: "TableSource", *, backtest: bool = False, uncertainty: bool = False, **reading: Any) -> Any:
         """`Predictions` for a file or frame, whose columns are matched by name. `reading` takes `ReadOptions`.
 
         With `backtest`, a forecasting model predicts each row from the earlier ones, in place of the steps to come.
+        `uncertainty` adds intervals, and a flag on rows beyond the training range.
         """
         if self.task is None and not backtest and not isinstance(data, str | os.PathLike):
             return self.network.predict(data)
@@ -58,7 +59,7 @@ class Model:
             self.preprocessing, self.network, self.read(data, **reading)
         )
         log_notes(predictions.notes)
-        return predictions
+        return task.with_uncertainty(self.preprocessing, predictions) if uncertainty else predictions
 
     def evaluate(self, data: "TableSource", **reading: Any) -> "Evaluation":
         """Scores on the rows of a file or frame that have a target, beside the baselines' scores."""

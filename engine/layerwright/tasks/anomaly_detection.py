@@ -10,10 +10,11 @@ from pydantic import Field
 from layerwright.core.errors import DataError
 from layerwright.core.properties import prop
 from layerwright.core.shapes import ceil_div
-from layerwright.data import Column, SplitSettings, Table, split_rows
+from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.categories import learn_levels, match_levels
 from layerwright.data.cells import is_missing, loose_name
 from layerwright.data.options import counted, option, shown
+from layerwright.data.table_splits import split_table
 from layerwright.data.variables import SOFT_LIMIT, Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
 from layerwright.layers import Dense
@@ -130,7 +131,7 @@ class AnomalyDetection(Task):
         if table.row_count < MIN_ROWS:
             raise DataError(f"{table.source} has {counted(table.row_count, 'row')}; this task needs {MIN_ROWS}.")
         # Not stratified, so that labels have no effect on the model.
-        parts = split_rows(np.arange(table.row_count), split, seed)
+        parts = split_table(table, columns, np.arange(table.row_count), split, seed)
         notes: list[str] = []
         fitted = preprocessing or _fit(table, columns, parts.training, settings or self.settings, notes)
         check_features(fitted.width)

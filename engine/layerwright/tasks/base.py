@@ -52,6 +52,7 @@ class Task(ABC):
     chosen_by_user: ClassVar[bool] = False
     """Targets alone never suggest such a task, and a project keeps it when they change."""
     has_backtest: ClassVar[bool] = False
+    adds_uncertainty: ClassVar[bool] = False
     settings: ClassVar[TaskSettings] = TaskSettings()
     """The defaults."""
     losses: ClassVar[tuple[str, ...]]
@@ -110,6 +111,10 @@ class Task(ABC):
 
     @abstractmethod
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions: ...
+
+    def with_uncertainty(self, preprocessing: Any, predictions: Predictions) -> Predictions:
+        """With columns that say how far to trust each row, if the task `adds_uncertainty`."""
+        return predictions
 
     def backtest(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
         """Each row's prediction from the rows before it, if the task `has_backtest`."""

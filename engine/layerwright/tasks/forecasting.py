@@ -50,6 +50,8 @@ class Forecasting(Task):
         preprocessing: Any = None,
         settings: Any = None,
     ) -> Prepared:
+        if split.group_by or split.order_by:
+            raise DataError(f"A series is always split by {option('time')}. Leave out group_by and order_by.")
         notes: list[str] = []
         fitted = preprocessing or fit_series(table, columns, split, settings or self.settings, notes)
         check_features(prod(fitted.input_shape))

@@ -10,9 +10,14 @@ from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, Table
 from layerwright.data.options import shown
 from layerwright.data.variables import NumberVariable, checked_values, read_variables
+from layerwright.network import Network
+from layerwright.tasks.base import Rows
 from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.tabular import TableTask
 from layerwright.tasks.views import MAX_POINTS, Scatter, View
+
+_COVERAGE = 0.9
+_FEWEST_ERRORS = 10
 
 
 class Regression(TableTask):
@@ -55,13 +60,25 @@ class Regression(TableTask):
         }
 
     def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
-        errors = np.column_stack(list(self.decode(targets, outputs).values())) - actual
+        errors = self._errors(targets, actual, outputs)
         squared = np.mean(errors**2, axis=0)
         each = {"r2": 1 - squared / actual.var(axis=0), "mae": np.abs(errors).mean(axis=0), "rmse": np.sqrt(squared)}
         scores = {name: values.mean() for name, values in each.items()}
         if len(targets) > 1:
             scores |= {f"{name}_{t.name}": each[name][index] for index, t in enumerate(targets) for name in each}
         return scores
+
+    def calibrated(self, preprocessing: Any, network: Network, training: Rows, held_out: Rows | None) -> Any:
+        """Errors on the training rows would be too small, so without held-out rows there are no intervals."""
+        margins: list[float] = []
+        if held_out:
+            outputs, actual = self.outputs_and_answers(preprocessing, network, held_out)
+            if len(errors := self._errors(preprocessing.targets, actual, outputs)) >= _FEWEST_ERRORS:
+                margins = np.quantile(np.abs(errors), _COVERAGE, axis=0, method="weibull").tolist()
+        return preprocessing.model_copy(update={"margins": tuple(margins)})
+
+    def _errors(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.column_stack(list(self.decode(targets, outputs).values())) - actual
 
     def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]:
         step = ceil_div(len(actual), MAX_POINTS)

@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,13 +12,15 @@ from pydantic import Field, model_validator
 
 from layerwright.core.errors import DataError
 from layerwright.core.shapes import ceil_div
-from layerwright.data import Column, SplitSettings, Table, split_rows
+from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.options import counted, option, shown
+from layerwright.data.table_splits import split_table
 from layerwright.data.variables import Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
 from layerwright.layers import Periodic
 from layerwright.network import Network
-from layerwright.tasks.base import Prepared, Samples, Task, blocks, check_features, finite_outputs
+from layerwright.tasks.base import Prepared, Rows, Samples, Task, blocks, check_features, finite_outputs
+from layerwright.tasks.cautions import giveaways, outside_range
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.results import Evaluation, Predictions, defined
@@ -49,6 +52,8 @@ class TablePreprocessing(Fitted):
     inputs: tuple[Variable, ...] = Field(min_length=1)
     targets: tuple[Variable, ...] = Field(min_length=1)
     baselines: dict[str, LinearMap] = Field(default_factory=dict)
+    margins: tuple[float, ...] = ()
+    """Half the width of each target's interval, if it has one."""
 
     @property
     def input_width(self) -> int:
@@ -65,6 +70,8 @@ class TablePreprocessing(Fitted):
 
     @model_validator(mode="after")
     def _check_baselines(self) -> Self:
+        if len(self.margins) not in (0, len(self.targets)):
+            raise ValueError("the intervals don't fit the targets")
         shape = [self.input_width] * self.output_width
         for name, baseline in self.baselines.items():
             if len(baseline.bias) != self.output_width or list(map(len, baseline.weights)) not in ([], shape):
@@ -75,6 +82,7 @@ class TablePreprocessing(Fitted):
 class TableTask(Task):
     """A subclass says only what its targets are, and how outputs are decoded and scored."""
 
+    adds_uncertainty = True
     recipe: ClassVar[Recipe]
     target_kind: ClassVar[str]
     constant_baseline: ClassVar[str]
@@ -139,13 +147,14 @@ class TableTask(Task):
                 f" training needs at least {MIN_ROWS}."
             )
         notes = _note_skipped(usable)
-        parts = split_rows(rows, split, seed, None if strata is None else strata[rows])
+        parts = split_table(table, columns, rows, split, seed, None if strata is None else strata[rows])
         if preprocessing is None:
             inputs.sort(key=lambda column: column.kind == "category")
             preprocessing = TablePreprocessing(
                 inputs=tuple(fit_variable(table, column, parts.training, notes) for column in inputs),
                 targets=tuple(self.fit_target(table, column, parts.training, notes) for column in targets),
             )
+            notes += giveaways(table, inputs, targets)
         check_features(width := preprocessing.input_width)
         return Prepared(table, preprocessing, parts, (width,), (preprocessing.output_width,), tuple(notes))
 
@@ -182,12 +191,25 @@ class TableTask(Task):
                 weights, bias = self.fit_linear(x[some].astype(np.float64), y[some], outputs)
             baselines["linear"] = LinearMap(weights=weights.tolist(), bias=bias.tolist())
         baselines[self.constant_baseline] = LinearMap(bias=self.fit_constant(y, outputs).tolist())
-        return TablePreprocessing(inputs=preprocessing.inputs, targets=preprocessing.targets, baselines=baselines)
+        return preprocessing.model_copy(update={"baselines": baselines})
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
         notes = list(table.notes)
         (outputs,) = _run([self._forward(network)], preprocessing, table, np.arange(table.row_count), notes)
+        outside_range(table, preprocessing.inputs, notes)
         return Predictions(table, self.decode(preprocessing.targets, outputs), tuple(notes))
+
+    def with_uncertainty(self, preprocessing: Any, predictions: Predictions) -> Predictions:
+        columns = dict(predictions.columns)
+        for (name, values), margin in zip(predictions.columns.items(), preprocessing.margins, strict=False):
+            suffix = name.removeprefix("prediction")
+            columns |= {f"lower{suffix}": values - margin, f"upper{suffix}": values + margin}
+        columns["outside_range"] = outside_range(predictions.table, preprocessing.inputs, [])
+        return replace(predictions, columns=columns)
+
+    def outputs_and_answers(self, preprocessing: Any, network: Network, part: Rows) -> tuple[np.ndarray, np.ndarray]:
+        rows, actual = self._answered(preprocessing, *part, [])
+        return _run([self._forward(network)], preprocessing, part[0], rows, [])[0], actual
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         notes, targets = list(table.notes), preprocessing.targets

@@ -49,6 +49,8 @@ def train(
     category: Names = None,
     date: Names = None,
     validation: TableSource = None,
+    group_by: str | None = None,
+    order_by: str | None = None,
     network: Network | None = None,
     from_model: Model | PathLike | None = None,
     out: PathLike | None = None,
@@ -113,6 +115,7 @@ def train(
             logger.info("The task is %s; %s changes it.", job.name, option("task"))
 
     split, other = _hold_out(validation, reading, columns)
+    split = split.replace(group_by=group_by, order_by=order_by)
     prepared = job.prepare(table, columns, split, seed, preprocessing, job.settings.replace(**of_task))
     settings = job.starter_training(prepared)
     if preprocessing is not None:

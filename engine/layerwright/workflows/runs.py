@@ -212,6 +212,8 @@ def run_project(
 
 def fingerprint_of(project: "Project") -> str:
     content = project.to_json(Path.cwd())
+    # Without what is unset, so that runs keep their fingerprints when settings are added.
+    content["split"] = {name: value for name, value in content["split"].items() if value is not None}
     data = content["data"] and [content["data"]["sha256"], content["data"]["decided"]]
     parts = [data, *(content[key] for key in ("task", "columns", "split", "graph", "training", "seed"))]
     if content["task_settings"]:

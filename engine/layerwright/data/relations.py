@@ -3,8 +3,8 @@
 import numpy as np
 
 from layerwright.core.shapes import ceil_div
-from layerwright.data import Column, Table
-from layerwright.data.columns import read_values
+from layerwright.data.columns import Column, read_values
+from layerwright.data.table import Table
 
 _ROWS = 50_000
 _MAX_PAIRS = 1_000_000

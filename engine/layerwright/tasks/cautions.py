@@ -1,0 +1,41 @@
+"""Reasons to doubt a table model's scores or predictions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from layerwright.data import Column, Table
+from layerwright.data.options import counted, option, shown
+from layerwright.data.relations import correlation
+from layerwright.data.variables import Variable, read_variables
+
+_GIVES_AWAY = 0.99
+_FEWEST_ROWS = 30
+_MOST_PAIRS = 500
+
+
+def giveaways(table: Table, inputs: Sequence[Column], targets: Sequence[Column]) -> list[str]:
+    """A note on each input that all but fixes a target by itself."""
+    if table.row_count < _FEWEST_ROWS or len(inputs) * len(targets) > _MOST_PAIRS:
+        return []
+    return [
+        f"{shown(column.name)} all but gives away {shown(target.name)}. Ignore it if it isn't known in advance."
+        for target in targets
+        for column in inputs
+        if abs(correlation(table, column, target) or 0) >= _GIVES_AWAY
+    ]
+
+
+def outside_range(table: Table, inputs: Sequence[Variable], notes: list[str]) -> np.ndarray:
+    """For each row, the name of the input that lies farthest beyond its training range, or ''."""
+    names, farthest = np.full(table.row_count, "", object), np.zeros(table.row_count)
+    for variable, values in zip(inputs, read_variables(table, inputs, []), strict=True):
+        if variable.kind != "category":
+            with np.errstate(over="ignore"):
+                beyond = np.maximum(variable.minimum - values, values - variable.maximum) / variable.scale
+            names[beyond > farthest], farthest = variable.name, np.fmax(farthest, beyond)
+    if count := np.count_nonzero(farthest):
+        notes.append(
+            f"{counted(int(count), 'row')} with an input beyond its training range; see {option('uncertainty')}."
+        )
+    return names
