@@ -207,6 +207,18 @@ def test_a_table_at_the_column_limit_is_read_in_few_queries_and_written(table_of
     assert np.array_equal(np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[:, :-1], values)
 
 
+def test_a_wide_table_of_categories_and_gaps_is_read_in_few_queries(table_of, monkeypatch):
+    kinds = [["b", "a", "b", ""], ["1.5", "n/a", "2", "oops"]]
+    table = table_of([[f"x{index}" for index in range(600)], *zip(*kinds * 300, strict=True)], footer_rows=0)
+    queries, arrays = [], CellStore.arrays
+    monkeypatch.setattr(CellStore, "arrays", lambda *a: queries.append(a) or arrays(*a))
+    for words, numbers in zip(table.names[::2], table.names[1::2], strict=True):
+        categories, values = table.categories(words), table.numbers(numbers)
+        assert [categories.levels[code] for code in categories.codes] == kinds[0]
+        assert np.array_equal(values.values, [1.5, np.nan, 2, np.nan], equal_nan=True) and values.unreadable == 1
+    assert len(queries) < 10
+
+
 cell = st.text(st.sampled_from("ab1 ,;|\t\"'\n\r<é字"), min_size=1, max_size=6).map(lambda text: f"x{text}x")
 
 

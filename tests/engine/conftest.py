@@ -1,6 +1,3 @@
-import shutil
-import sys
-
 import numpy as np
 import pytest
 
@@ -19,8 +16,6 @@ from layerwright.backends.cuda import backend as cuda_backend
 from layerwright.backends.cuda.lowering import multiplying
 from layerwright.core.memory import aligned_zeros
 from layerwright.network import prediction, verification
-from tests.engine.standins import cupy
-from tests.engine.standins.install import install
 
 GUARD = 4096
 
@@ -65,15 +60,6 @@ def any_blocking(request, monkeypatch, guarded_memory):
                 monkeypatch.setattr(module, name, size)
         for module in (sink, products, pooling, depthwise):
             monkeypatch.setattr(module, "BLOCK_WORDS", 64)
-
-
-@pytest.fixture
-def stand_ins(monkeypatch):
-    if not shutil.which("g++") or sys.platform != "linux":
-        pytest.skip("the stand-in for a GPU needs g++ on Linux")
-    install(monkeypatch)
-    yield cupy
-    cupy.check_guards()
 
 
 def _use(name, request, monkeypatch):

@@ -2,6 +2,9 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -42,20 +45,36 @@ InferencePrecision = Annotated[str, _option("P", "What to predict in: auto, fp32
 Overwrite = Annotated[bool, _flag("--overwrite", "Replace the model at --out.")]
 Threads = Annotated[int | None, _option("N", "CPU threads; by default one for each core.")]
 
-Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook, by name or number.")]
-Encoding = Annotated[str | None, _option("NAME", "The encoding of a text file, such as cp1252.")]
-Separator = Annotated[str | None, _option("NAME", "comma, semicolon, tab, pipe or space.")]
-HeaderRow = Annotated[int | None, _option("N", "The row with the column names; 0 if there is none.")]
-UnitsRows = Annotated[int | None, _option("N", "Rows to skip below the header.")]
-FooterRows = Annotated[int | None, _option("N", "Rows to skip at the end.")]
-Decimal = Annotated[str | None, _option("MARK", "The decimal mark: point or comma.")]
-DateOrder = Annotated[str | None, _option("ORDER", "day_first or month_first.")]
+_READING_OPTIONS = {
+    "sheet": Annotated[str | None, _option("NAME", "The sheet of a workbook, by name or number.")],
+    "encoding": Annotated[str | None, _option("NAME", "The encoding of a text file, such as cp1252.")],
+    "separator": Annotated[str | None, _option("NAME", "comma, semicolon, tab, pipe or space.")],
+    "header_row": Annotated[int | None, _option("N", "The row with the column names; 0 if there is none.")],
+    "units_rows": Annotated[int | None, _option("N", "Rows to skip below the header.")],
+    "footer_rows": Annotated[int | None, _option("N", "Rows to skip at the end.")],
+    "decimal": Annotated[str | None, _option("MARK", "The decimal mark: point or comma.")],
+    "date_order": Annotated[str | None, _option("ORDER", "day_first or month_first.")],
+}
+
+
+def _with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads options from a signature, so this extends it. The command finds their values in its context."""
+    own = signature(command).parameters
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _READING_OPTIONS.items()
+    ]
+
+    @wraps(command)
+    def extended(**given: Any) -> None:
+        command(**{name: given[name] for name in own})
+
+    vars(extended)["__signature__"] = Signature([*own.values(), *added])
+    return extended
 
 
 def _reading(context: typer.Context) -> dict[str, Any]:
-    from layerwright.data import ReadOptions
-
-    return {name: context.params[name] for name in ReadOptions.properties()}
+    return {name: context.params[name] for name in _READING_OPTIONS}
 
 
 def _print_version(asked: bool) -> None:
@@ -77,6 +96,7 @@ def layerwright(
 
 
 @app.command()
+@_with_reading_options
 def train(
     context: typer.Context,
     data: Data,
@@ -113,14 +133,6 @@ def train(
     threads: Threads = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    units_rows: UnitsRows = None,
-    footer_rows: FooterRows = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
     pretrained: Absent = None,
 ) -> None:
     """Train a model on a table."""
@@ -157,6 +169,7 @@ def _conclude(history: "History | None", evaluation: "Evaluation | None", folder
 
 
 @app.command()
+@_with_reading_options
 def predict(
     context: typer.Context,
     model: ModelFolder,
@@ -165,14 +178,6 @@ def predict(
     device: Device = "auto",
     precision: InferencePrecision = "auto",
     threads: Threads = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    units_rows: UnitsRows = None,
-    footer_rows: FooterRows = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
     uncertainty: Annotated[bool, _flag("--uncertainty", "Add intervals, and flag inputs beyond training.")] = False,
     backtest: Annotated[bool, _flag("--backtest", "Forecasting: predict each row from the earlier ones.")] = False,
 ) -> None:
@@ -191,6 +196,7 @@ def predict(
 
 
 @app.command()
+@_with_reading_options
 def evaluate(
     context: typer.Context,
     model: ModelFolder,
@@ -200,14 +206,6 @@ def evaluate(
     device: Device = "auto",
     precision: InferencePrecision = "auto",
     threads: Threads = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    units_rows: UnitsRows = None,
-    footer_rows: FooterRows = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
 ) -> None:
     """Score a model on a table, beside simple baselines."""
     from layerwright.model import load
@@ -222,6 +220,7 @@ def evaluate(
 
 
 @app.command()
+@_with_reading_options
 def quantize(
     context: typer.Context,
     model: ModelFolder,
@@ -229,14 +228,7 @@ def quantize(
     out: Annotated[Path, _option("MODEL", "The folder to write the compact model to.")],
     calibrate: Annotated[Path | None, _option("DATA", "Typical rows, which fix int8's activation scales.")] = None,
     overwrite: Overwrite = False,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    units_rows: UnitsRows = None,
-    footer_rows: FooterRows = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
+    device: Annotated[str, _option("D", "Where to calibrate: cpu, the default, or cuda.")] = "cpu",
 ) -> None:
     """Make a smaller model, for prediction only."""
     from layerwright.core.shapes import format_bytes
@@ -244,7 +236,7 @@ def quantize(
     from layerwright.network.folder import check_destination
 
     check_destination(out, overwrite, compact=True)
-    original = load(model, "cpu")
+    original = load(model, device)
     with notices():
         compact = original.quantize(to, calibrate, **_reading(context))
     compact.save(out, overwrite)
@@ -253,6 +245,7 @@ def quantize(
 
 
 @app.command()
+@_with_reading_options
 def compare(
     context: typer.Context,
     model: ModelFolder,
@@ -261,14 +254,6 @@ def compare(
     as_json: AsJson = False,
     device: Device = "auto",
     threads: Threads = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    units_rows: UnitsRows = None,
-    footer_rows: FooterRows = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
 ) -> None:
     """Measure a model's score, size and speed in each weight format."""
     from layerwright.model import load

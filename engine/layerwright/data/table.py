@@ -1,7 +1,7 @@
 """A table whose cells are kept as written, and can be read as numbers, dates or categories."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,7 +75,7 @@ class Table:
         self._typed = typed
         self._values: dict[tuple[str, str, str | None], Values] = {}
         self._categories: dict[str, Categories] = {}
-        self._read_ahead: dict[tuple[int, str], np.ndarray] = {}
+        self._read_ahead: dict[str, dict[int, np.ndarray]] = {}
         self._parsed_samples: dict[str, list[Number]] = {}
 
     def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
@@ -129,7 +129,7 @@ class Table:
 
     def categories(self, name: str) -> Categories:
         if name not in self._categories:
-            texts, codes = self._store.distinct(self._columns[name])
+            texts, codes = self._distinct(self._columns[name], slice(None), "true")
             tidied = ["" if is_missing(text, among_numbers=False) else tidy(text) for text in texts]
             index = {level: code for code, level in enumerate(sorted(set(tidied)))}
             self._categories[name] = Categories(tuple(index), np.array([index[t] for t in tidied], np.int32)[codes])
@@ -192,14 +192,21 @@ class Table:
             return f"CASE WHEN NOT contains({text}, '.') THEN try_cast(replace({text}, ',', '.') AS DOUBLE) END"
         return f"try_cast(c{index} AS DOUBLE)"
 
-    def _plain_numbers(self, index: int, mark: DecimalMark) -> np.ndarray:
+    def _fetch(self, index: int, form: str, expression: Callable[[int], str]) -> np.ndarray:
         """A query takes longer the wider the table is, so short columns are fetched many at a time."""
-        if (values := self._read_ahead.pop((index, mark), None)) is None:
+        if (values := self._read_ahead.get(form, {}).pop(index, None)) is None:
             count = min(_READ_AHEAD_COLUMNS, ceil_div(_READ_AHEAD_CELLS, self.row_count), self._store.width - index)
             indices = range(index, index + count)
-            values, *ahead = self._store.arrays([f"coalesce({self._plain_cast(i, mark)}, 'nan')" for i in indices])
-            self._read_ahead = {(i, mark): each for i, each in zip(indices[1:], ahead, strict=True)}
+            values, *ahead = self._store.arrays(list(map(expression, indices)))
+            self._read_ahead[form] = dict(zip(indices[1:], ahead, strict=True))
         return values
+
+    def _distinct(self, index: int, rows: np.ndarray | slice, where: str) -> tuple[list[str], np.ndarray]:
+        """The distinct texts in some rows, given both by number and as SQL, and the index of each row's text."""
+        if self.row_count > self._store.width:
+            return self._store.distinct(index, where)
+        texts, codes = np.unique(self._fetch(index, "text", self._store.text)[rows], return_inverse=True)
+        return texts.tolist(), codes
 
     def _read_numbers(self, name: str, mark: DecimalMark, doubtful: str | None) -> Values:
         index = self._columns[name]
@@ -213,7 +220,7 @@ class Table:
             value = number.value(mark)
             return value if value is not None else number.value("point" if mark == "comma" else "comma")
 
-        values = self._plain_numbers(index, mark)
+        values = self._fetch(index, mark, lambda column: f"coalesce({self._plain_cast(column, mark)}, 'nan')")
         notes = [f"{shown(name)} is read as numbers, without its {unit!r}."] if unit else []
         if mark == "comma" and any("," in cell or "." in cell for cell in self.sample(name)):
             notes.append(f"{shown(name)} is read with a decimal comma; see {option('decimal')}.")
@@ -221,7 +228,7 @@ class Table:
             notes.append(f"{shown(name)} is read with commas between thousands; see {option('decimal')}.")
         unreadable = 0
         if (rest := np.flatnonzero(~np.isfinite(values))).size:
-            texts, codes = self._store.distinct(index, f"NOT coalesce(isfinite({plain}), false)")
+            texts, codes = self._distinct(index, rest, f"NOT coalesce(isfinite({plain}), false)")
             values[rest] = np.array([read(cell) for cell in texts], np.float64)[codes]
             unreadable = _note_unreadable(name, "numbers", values, rest, texts, codes, notes)
         question = doubtful and (
