@@ -75,6 +75,12 @@ def test_an_ambiguous_date_is_asked_about(table_of):
     assert "both orders" in table_of("day,n\n13/02/1970,1\n02/13/1970,2\n").dates("day").question
 
 
+def test_one_instant_in_any_time_zone_or_clock(table_of):
+    times = ["T18:00:00Z", "T13:00:00-05:00", " 23:30:00+0530", " 14:00:00 -0400", " 18:00", " 6:00 PM", " 06:00:00 pm"]
+    table = table_of([["when", "y"], *([f"1970-01-03{time}", 1] for time in times)])
+    assert table.dates("when").values.tolist() == [2.75] * len(times)
+
+
 def test_na_is_a_category_among_text_and_missing_among_numbers(table_of):
     table = table_of("region,sales\nEU,1\nNA,NA\n,3\nn/a,4\n")
     assert table.categories("region").levels == ("", "EU", "NA")

@@ -42,6 +42,22 @@ def test_anomalies_do_not_use_up_the_false_alarms(rate):
     assert (normal > threshold).mean() == pytest.approx(rate, rel=0.1)
 
 
+def test_a_group_of_anomalies_beyond_a_gap_does_not_raise_the_threshold():
+    random = np.random.default_rng(0)
+    normal = random.chisquare(2, 5000)
+    scores = np.concatenate([normal, random.uniform(25, 35, 200)])
+    assert (normal > alarm_threshold(scores, scores, 0.01, 0.1)).mean() == pytest.approx(0.01, rel=0.2)
+
+
+def test_the_ends_of_a_curved_pattern_are_not_taken_for_anomalies():
+    def curve(seed):
+        random = np.random.default_rng(seed)
+        place = random.uniform(-2, 2, 5000)
+        return {f"x{turns}": np.sin(place * turns / 2) + random.normal(0, 0.05, 5000) for turns in range(1, 11)}
+
+    assert 0.003 < lw.train(curve(0), task="anomaly_detection").predict(curve(1))["prediction"].mean() < 0.02
+
+
 def test_the_strange_column_is_named():
     model = lw.train(sensors(2000), ignore="state", task="anomaly_detection")
     rows = {name: [0.0] * 4 for name in "abcde"} | {"site": ["north"] * 4, "volts": [12.0] * 4}

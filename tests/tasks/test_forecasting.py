@@ -101,6 +101,17 @@ def test_forecasts_are_dated(times, following):
     assert not any("gap" in note for note in predictions.notes)
 
 
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Asia/Kolkata"])
+@pytest.mark.parametrize(("step", "count"), [("h", 800), ("D", 90), ("B", 65), ("MS", 40)])
+def test_time_zones_and_summer_time_make_no_gaps(zone, step, count):
+    import pandas
+
+    times = [str(time) for time in pandas.date_range("2021-03-01", periods=count + 2, freq=step, tz=zone)]
+    data = {"time": times[:count], "level": np.sin(np.arange(count) / 3)}
+    forecast = lw.train(data, "level", horizon=2, epochs=1).predict(data)
+    assert list(forecast["time"]) == times[count:] and not forecast.notes
+
+
 def test_ambiguous_dates_are_asked_about():
     data = {"when": [f"01/{month:02}/{year}" for year in (2021, 2022, 2023) for month in range(1, 13)], "y": range(36)}
     with pytest.raises(lw.LayerwrightError, match="date_order"):

@@ -38,12 +38,12 @@ def possible_orders(texts: Iterable[str]) -> tuple[set[DateOrder], str | None]:
 
 
 def days_expression(text: str, order: DateOrder | None) -> str:
-    """SQL for the days since 1970, or null, from SQL for the text."""
+    """SQL for the days since 1970, or null, from SQL for the text. A time with no zone counts as UTC."""
     fields = ("%m", "%d") if order == "month_first" else ("%d", "%m")
     numeric = [mark.join((*fields, year)) for mark in "/-." for year in ("%y", "%Y")]
-    year_first = [mark.join(("%Y", "%m", "%d")) for mark in "/."]
+    year_first = [mark.join(("%Y", "%m", "%d")) for mark in "-/."]
     formats = ", ".join(literal(date + time) for date in (*numeric, *year_first, *_WITH_MONTH_NAMES) for time in _TIMES)
-    return (
-        f"epoch(CASE WHEN regexp_matches({text}, '^ *\\d{{4}}-') THEN try_cast(trim({text}) AS TIMESTAMP)"
-        f" ELSE try_strptime(trim({text}), [{formats}]) END) / 86400"
-    )
+    # DuckDB would take AM and PM for time zones, and allows no space before an offset.
+    is_iso = f"regexp_matches({text}, '^ *\\d{{4}}-') AND NOT regexp_matches({text}, '[AaPp][Mm] *$')"
+    instant = f"try_cast(regexp_replace(trim({text}), ' ([-+]\\d)', '\\1') AS TIMESTAMPTZ)"
+    return f"CASE WHEN {is_iso} THEN epoch({instant}) ELSE epoch(try_strptime(trim({text}), [{formats}])) END / 86400"

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field
@@ -21,6 +21,8 @@ _OFF_STEP = 0.1
 _ROWS_TO_JUDGE_STEP = 8
 
 Unit = Literal["number", "second", "weekday", "month"]
+# East of Greenwich, the midnights that begin Monday to Friday fall on Sunday to Thursday in UTC.
+WorkingWeek = Literal["Mon Tue Wed Thu Fri", "Sun Mon Tue Wed Thu"]
 
 
 class Clock(Fitted):
@@ -30,6 +32,7 @@ class Clock(Fitted):
     unit: Unit
     step: float = Field(gt=0)
     style: str | None = None
+    week: WorkingWeek = "Mon Tue Wed Thu Fri"
 
     @classmethod
     def fit(cls, table: Table, name: str, kind: str) -> Self:
@@ -43,8 +46,9 @@ class Clock(Fitted):
         if clock.is_dated and (usual := _commonest_step(times)) >= DAY:
             if usual >= 28 * DAY and (usual % _WEEK or np.ptp(_day_of_month(times)) == 0):
                 clock = clock.model_copy(update={"unit": "month"})
-            elif usual == DAY and len(times) >= 10 and np.is_busday(_dates(times)).all():
-                clock = clock.model_copy(update={"unit": "weekday"})
+            elif usual == DAY and len(times) >= 10:
+                for week in (each for each in get_args(WorkingWeek) if np.is_busday(_dates(times), each).all()):
+                    clock = clock.model_copy(update={"unit": "weekday", "week": week})
         return clock.model_copy(update={"step": _commonest_step(clock.positions(times))})
 
     @property
@@ -79,7 +83,7 @@ class Clock(Fitted):
         if self.unit == "month":
             return _dates(times).astype("datetime64[M]").astype(np.float64)
         if self.unit == "weekday":
-            return np.busday_count(_MONDAY, _dates(times)).astype(np.float64)
+            return np.busday_count(_MONDAY, _dates(times), self.week).astype(np.float64)
         return times
 
     def after(self, times: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -88,7 +92,7 @@ class Clock(Fitted):
             return times + steps * self.step
         dates, units = _dates(times), (steps * self.step).astype(np.int64)
         if self.unit == "weekday":
-            later = np.busday_offset(dates, units, roll="backward")
+            later = np.busday_offset(dates, units, roll="backward", weekmask=self.week)
         else:
             months = dates.astype("datetime64[M]")
             first, last = (months + units).astype(dates.dtype), (months + units + 1).astype(dates.dtype) - 1

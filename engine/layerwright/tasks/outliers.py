@@ -13,10 +13,12 @@ _FEW_VALUES = 10
 _FENCE_DEVIATIONS = 3.5
 _LARGEST_DEVIATION = 1.1
 _SMALLEST_SCORE = 1e-12
+_GAP_STEPS = 10
+_GAP_DEVIATIONS = 1.8
 
 
 def central_rows(features: np.ndarray, contamination: float) -> np.ndarray:
-    """A mask that leaves out the share of rows that lies farthest from the bulk.
+    """A mask that leaves out the rows that lie far from the bulk, up to the share `contamination`.
 
     An autoencoder learns to copy any cluster that it trains on, a cluster of anomalies too. The distance is
     Mahalanobis's, from a core of rows that is chosen again in each round so that anomalies can't stretch it. Flags and
@@ -40,7 +42,8 @@ def central_rows(features: np.ndarray, contamination: float) -> np.ndarray:
         floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-6
         precision = np.linalg.inv(covariance + floor * np.eye(len(centre)))
     found = distances(points)
-    return found <= np.quantile(found, 1 - contamination)
+    ascending = np.sort(found)
+    return found <= ascending[_count_ordinary(ascending, contamination) - 1]
 
 
 def alarm_threshold(scores: np.ndarray, evidence: np.ndarray, false_alarm_rate: float, contamination: float) -> float:
@@ -50,12 +53,27 @@ def alarm_threshold(scores: np.ndarray, evidence: np.ndarray, false_alarm_rate: 
     Rows far beyond that, up to the share `contamination`, don't count: they would use up the allowance of false alarms.
     """
     order = np.argsort(evidence)
-    logarithms = np.log(evidence[order].clip(_SMALLEST_SCORE))
-    normal = int(np.ceil(len(scores) * (1 - contamination)))
-    for _ in range(_ROUNDS):
-        middle, one_deviation_up = np.quantile(logarithms[:normal], [0.5, 0.84])
-        # A square of just one or two errors spreads widely below its median, but has a short tail above.
-        fence = middle + _FENCE_DEVIATIONS * min(one_deviation_up - middle, _LARGEST_DEVIATION)
-        normal = max(normal, int(np.searchsorted(logarithms, fence, side="right")))
+    normal = _count_ordinary(evidence[order], contamination)
     # With these plotting positions, a new row exceeds the quantile with just the chance that was asked for.
     return float(np.quantile(scores[order[:normal]], 1 - false_alarm_rate, method="weibull"))
+
+
+def _count_ordinary(ascending: np.ndarray, contamination: float) -> int:
+    """How many of these squares remain without those that lie far beyond the rest, or beyond a clear gap."""
+    total, logarithms = len(ascending), np.log(ascending.clip(_SMALLEST_SCORE))
+    least = count = int(np.ceil(total * (1 - contamination)))
+    for _ in range(_ROUNDS):
+        middle, one_deviation_up = np.quantile(logarithms[:count], [0.5, 0.84])
+        # A square of just one or two errors spreads widely below its median, but has a short tail above.
+        deviation = min(one_deviation_up - middle, _LARGEST_DEVIATION)
+        count = max(count, int(np.searchsorted(logarithms, middle + _FENCE_DEVIATIONS * deviation, side="right")))
+    if count == least:
+        return count
+    # In an unbroken tail, each step times the number of rows above it has about the same size.
+    steps = np.diff(logarithms) * np.arange(total - 1, 0, -1)
+    usual = steps[max(0, 2 * least - total - 1) : least - 1].mean()
+    starts = np.arange(least, count)
+    sizes = steps[starts - 1] * (logarithms[starts] > middle + _GAP_DEVIATIONS * deviation)
+    clear = sizes > max(_GAP_STEPS * usual, sizes.max() / 4)
+    # A gap counts only below a group that the fence mostly missed; normal rows have small gaps of their own.
+    return int(min(starts[clear & (count - starts > total - count)], default=count))
