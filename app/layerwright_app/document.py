@@ -49,9 +49,13 @@ def _glance(path: Path, reading: ReadOptions, state: State) -> State:
     return State(state.project.replace(columns=state.project.columns or guess_columns(table)), table)
 
 
+def _with_table(change: Callable[[Project, Table], Project], state: State) -> State:
+    return replace(state, project=change(state.project, state.table)) if state.table else state
+
+
 def _fit(state: State) -> State:
     """The slow part of taking on a table: it reads every column."""
-    return replace(state, project=state.project.with_table(state.table)) if state.table else state
+    return _with_table(Project.with_table, state)
 
 
 def _reopen(state: State) -> State:
@@ -147,9 +151,12 @@ class Document(QObject):
 
     # Opening and saving.
 
-    def open_data(self, path: Path) -> None:
+    def open_data(self, path: Path, set_up: Callable[[Project, Table], Project] | None = None) -> None:
         path, reading = path.resolve(), ReadOptions()
-        self._begin(Project(data=DataFile(path, None, reading, reading)), [partial(_glance, path, reading), _fit])
+        steps: list[Change] = [partial(_glance, path, reading), _fit]
+        if set_up:
+            steps.append(partial(_with_table, set_up))
+        self._begin(Project(data=DataFile(path, None, reading, reading)), steps)
 
     def open_project(self, project: Project) -> None:
         self._begin(project, [_reopen])
@@ -207,7 +214,7 @@ class Document(QObject):
 
     def edit_with_table(self, text: str, change: Callable[[Project, Table], Project]) -> None:
         """An edit that reads the table, and so is made in the background."""
-        self._queue(text, lambda old: replace(old, project=change(old.project, old.table)) if old.table else old)
+        self._queue(text, partial(_with_table, change))
 
     def read_data(self, text: str, path: Path | None = None, reading: ReadOptions | None = None) -> None:
         """Reads the data again: from another place, with other options, or as it is now."""

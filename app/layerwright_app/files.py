@@ -97,7 +97,11 @@ class Files(QObject):
                     example.write(temporary)
             return path
 
-        self._document.background.run(write, self.open, self.notice.say)
+        def start(path: Path) -> None:
+            if self.confirm_leaving():
+                self._document.open_data(path, partial(Project.with_task, task=example.task, **example.settings))
+
+        self._document.background.run(write, start, self.notice.say)
 
     def close_project(self) -> None:
         if self.confirm_leaving():

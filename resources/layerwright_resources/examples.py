@@ -2,9 +2,10 @@
 
 import csv
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Example:
     description: str
     icon: str
     columns: Callable[[], Columns]
+    task: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     def write(self, path: Path) -> None:
         columns = self.columns()
@@ -50,6 +53,36 @@ def _spirals(count: int = 2400) -> Columns:
     return {"x": x, "y": y, "arm": np.array(["first", "second", "third"])[arm]}
 
 
+def _demand(count: int = 24 * 120) -> Columns:
+    """Hourly demand for power, which follows the working day and rises in cold weather."""
+    random, hours = np.random.default_rng(0), np.arange(count)
+    weather = np.convolve(random.normal(0, 9, count + 95), np.hanning(96) / 12, "valid")
+    temperature = 8 + weather - 4 * np.cos(2 * np.pi * (hours - 3) / 24)
+    work = np.exp(-(((hours % 24 - 13) / 5) ** 4)) * np.where(hours // 24 % 7 < 5, 30, 12)
+    demand = 55 + work + 1.2 * np.maximum(15 - temperature, 0) + random.normal(0, 1.2, count)
+    times = np.datetime64("2024-01-01T00:00") + hours.astype("timedelta64[h]")
+    return {"time": times, "temperature (°C)": temperature.round(1), "demand (MW)": demand.round(1)}
+
+
+def _pumps(count: int = 6000) -> Columns:
+    """Readings that follow a pump's speed and valve. In 3% of the rows one of them is off."""
+    random = np.random.default_rng(0)
+    speed, valve = random.uniform([0.6, 0.4], 1, (count, 2)).T
+    readings = {
+        "speed (rpm)": 2900 * speed,
+        "flow (l/s)": 40 * speed * valve,
+        "pressure (bar)": speed**2 * (6 - 2 * valve**2),
+        "power (kW)": speed**3 * (8 + 10 * valve),
+        "vibration (mm/s)": 1 + 2 * speed**2,
+        "bearing (°C)": 35 + 25 * speed,
+    }
+    state = np.where(random.random(count) < 0.03, random.choice(["leak", "worn bearing"], count), "normal")
+    readings["pressure (bar)"] *= np.where(state == "leak", 0.4, 1)
+    readings["vibration (mm/s)"] *= np.where(state == "worn bearing", 1.8, 1)
+    measured = {name: (values * random.normal(1, 0.01, count)).round(2) for name, values in readings.items()}
+    return {**measured, "state": state}
+
+
 def _bundled(name: str, target: str) -> Columns:
     from sklearn import datasets
 
@@ -57,16 +90,13 @@ def _bundled(name: str, target: str) -> Columns:
     return {**dict(zip(data.feature_names, data.data.T, strict=True)), target: data.target_names[data.target]}
 
 
+_wines, _digits = partial(_bundled, "wine", "cultivar"), partial(_bundled, "digits", "digit")
+
 EXAMPLES = (
-    Example("Beam deflection", "Regression: how far a loaded cantilever bends.", "ruler-square", _beams),
-    Example("Spirals", "Classification that no straight line can do.", "weather-hurricane", _spirals),
-    Example(
-        "Wines",
-        "Classification: the cultivar, from 13 measurements.",
-        "glass-wine",
-        partial(_bundled, "wine", "cultivar"),
-    ),
-    Example(
-        "Digits", "Classification: handwriting, as 64 pixels a row.", "numeric", partial(_bundled, "digits", "digit")
-    ),
+    Example("Beam deflection", "Regression: how far a loaded cantilever bends.", "ruler-square", _beams, "regression"),
+    Example("Spirals", "Classification that no straight line can do.", "weather-hurricane", _spirals, "classification"),
+    Example("Wines", "Classification: the cultivar, from 13 measurements.", "glass-wine", _wines, "classification"),
+    Example("Digits", "Classification: handwriting, as 64 pixels a row.", "numeric", _digits, "classification"),
+    Example("Power demand", "Forecasting: the next 24 hours.", "chart-line", _demand, "forecasting", {"horizon": 24}),
+    Example("Pump faults", "Anomaly detection: readings that don't fit.", "pump", _pumps, "anomaly_detection"),
 )

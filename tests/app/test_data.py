@@ -110,7 +110,8 @@ def test_each_example_opens_ready_to_train(user, example):
     user.click(example.title)
     user.settle()
     assert user.project.targets == (list(example.columns())[-1],)
-    assert example.description.lower().startswith(user.project.task)
+    assert example.description.lower().startswith(user.project.task.replace("_", " "))
+    assert dict(user.project.task_settings).items() >= example.settings.items()
     assert user.document.prepared and not user.document.problems
 
 
