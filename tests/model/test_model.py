@@ -171,6 +171,17 @@ def test_a_compact_model_of_format_1_still_predicts_the_same():
     assert model.predict(FIXTURES / "houses.csv")["prediction"] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("task", ["classification", "forecasting", "anomaly_detection"])
+def test_each_task_of_format_1_still_predicts_the_same(task):
+    header, *rows = read_rows(FIXTURES / f"predicted-{task}.csv")
+    expected = dict(zip(header, zip(*rows, strict=True), strict=True))
+    for name, values in lw.load(FIXTURES / task).predict(FIXTURES / "meter.csv").columns.items():
+        if values.dtype.kind == "f":
+            assert values == pytest.approx(np.array(expected[name], float), rel=1e-3, abs=1e-5)
+        else:
+            assert tuple(map(str, values)) == expected[name]
+
+
 @pytest.fixture
 def copy(tmp_path):
     return Path(shutil.copytree(FIXTURES / "model", tmp_path / "copy"))

@@ -13,6 +13,7 @@ from PySide6.QtSvg import QSvgGenerator
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import replacing
+from layerwright.data.timeline import DAY
 from layerwright_app.theme import COLOURS, SERIES, THEME
 from layerwright_app.widgets.basics import as_html
 from layerwright_app.widgets.numbers import figure
@@ -55,13 +56,22 @@ class _Axis(pg.AxisItem):
         return [text if not crowded or f"{float(text):e}"[0] in "125" else "" for text in texts]
 
 
+class _DateAxis(pg.DateAxisItem):
+    def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
+        """Days of the month alone don't say when, so the middle one is written in full."""
+        texts: list[str] = super().tickStrings(values, scale, spacing)
+        if texts and spacing == DAY:
+            texts[len(texts) // 2] = str(np.datetime64(int(values[len(texts) // 2] // DAY), "D"))
+        return texts
+
+
 class Plot(pg.PlotWidget):
     """Curves or dots. Points that can't be drawn, such as NaN or zero on a log axis, are left out."""
 
     def __init__(
         self, name: str, x_title: str, y_title: str, *, legend_left: bool = False, dated: bool = False
     ) -> None:
-        bottom = pg.DateAxisItem(utcOffset=0) if dated else _Axis("bottom")
+        bottom = _DateAxis(utcOffset=0) if dated else _Axis("bottom")
         super().__init__(enableMenu=False, axisItems={"left": _Axis("left"), "bottom": bottom})
         self.setAccessibleName(name)
         self.setMinimumSize(200, 120)
