@@ -77,8 +77,15 @@ def test_an_ambiguous_date_is_asked_about(table_of):
 
 def test_one_instant_in_any_time_zone_or_clock(table_of):
     times = ["T18:00:00Z", "T13:00:00-05:00", " 23:30:00+0530", " 14:00:00 -0400", " 18:00", " 6:00 PM", " 06:00:00 pm"]
+    times += [" 18:00 CEST", " 19:00:00 +0100 CET", " 18:00:00,000"]
     table = table_of([["when", "y"], *([f"1970-01-03{time}", 1] for time in times)])
     assert table.dates("when").values.tolist() == [2.75] * len(times)
+
+
+@pytest.mark.parametrize("months", [["1970-01", "1970-02"], ["Jan 1970", "February 1970"]])
+def test_a_month_is_its_first_day(table_of, months):
+    table = table_of([["when", "y"], *([month, 1] for month in months)])
+    assert guess_columns(table)[0].kind == "date" and table.dates("when").values.tolist() == [0, 31]
 
 
 def test_na_is_a_category_among_text_and_missing_among_numbers(table_of):

@@ -12,10 +12,11 @@ SERIAL_OF_1970 = 25_569
 _NUMERIC = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)(?:[ T].*)?")
 _LIKE_A_DATE = re.compile(
     rf"{_NUMERIC.pattern}|\d{{4}}[-/.]\d\d?[-/.]\d\d?([ T].*)?|\d\d?[ -][A-Za-z]{{3,9}}[ -]\d{{2,4}}( .*)?"
-    r"|[A-Za-z]{3,9} \d\d?,? \d{4}( .*)?"
+    r"|[A-Za-z]{3,9} \d\d?,? \d{4}( .*)?|\d{4}-\d\d|[A-Za-z]{3,9} \d{4}"
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _WITH_MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y")
+_MONTHS = ("%Y-%m", "%b %Y", "%B %Y")
 
 
 def looks_like_date(text: str) -> bool:
@@ -42,8 +43,10 @@ def days_expression(text: str, order: DateOrder | None) -> str:
     fields = ("%m", "%d") if order == "month_first" else ("%d", "%m")
     numeric = [mark.join((*fields, year)) for mark in "/-." for year in ("%y", "%Y")]
     year_first = [mark.join(("%Y", "%m", "%d")) for mark in "-/."]
-    formats = ", ".join(literal(date + time) for date in (*numeric, *year_first, *_WITH_MONTH_NAMES) for time in _TIMES)
-    # DuckDB would take AM and PM for time zones, and allows no space before an offset.
-    is_iso = f"regexp_matches({text}, '^ *\\d{{4}}-') AND NOT regexp_matches({text}, '[AaPp][Mm] *$')"
-    instant = f"try_cast(regexp_replace(trim({text}), ' ([-+]\\d)', '\\1') AS TIMESTAMPTZ)"
+    days = [date + time for date in (*numeric, *year_first, *_WITH_MONTH_NAMES) for time in _TIMES]
+    formats = ", ".join(map(literal, (*days, *_MONTHS)))
+    # DuckDB would take AM and PM for time zones, knows only some zones' letters, and allows no space before an offset.
+    is_iso = rf"regexp_matches({text}, '^ *\d{{4}}-\d+-') AND NOT regexp_matches({text}, '[AaPp][Mm] *$')"
+    iso = rf"regexp_replace(replace(trim({text}), ',', '.'), ' ([-+]\d)| [A-Z]{{3,5}}$', '\1', 'g')"
+    instant = f"try_cast({iso} AS TIMESTAMPTZ)"
     return f"CASE WHEN {is_iso} THEN epoch({instant}) ELSE epoch(try_strptime(trim({text}), [{formats}])) END / 86400"
