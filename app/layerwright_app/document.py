@@ -276,7 +276,7 @@ class Document(QObject):
         self._announce()
 
     def _loaded(self, before: State, state: State) -> None:
-        self.state = replace(state, project=state.project.replace(file=self.project.file))
+        self._install(state)
         # Undo must not lead back to the time before the table was there.
         edited = not self.history.isClean()
         self.history.clear()

@@ -12,6 +12,7 @@ from layerwright.core.devices import Placement
 from layerwright.core.errors import LayerwrightError
 from layerwright.network.storage import Storage
 from layerwright.training import History, Progress
+from layerwright.training.history import CURVES
 from layerwright.workflows import Project, Run
 from layerwright.workflows.moves import Histogram
 from layerwright_app.devices import Devices
@@ -124,9 +125,8 @@ class Trainer(QObject):
 
     def _take(self, report: jobs.Report) -> None:
         history, earlier = self.history, self._resumed.history if self._resumed else History()
-        names = ("loss", "validation_loss", "learning_rate")
         for epoch, *values in report.epochs:
-            for name, value in zip(names, values, strict=True):
+            for name, value in zip(CURVES, values, strict=True):
                 curve = getattr(history, name)
                 if len(curve) < epoch - 1:
                     # A resumed run reports only its new epochs.

@@ -61,14 +61,14 @@ def find_layout(source: str, head: Sequence[Row], options: ReadOptions, expected
     start = top + (header >= 0) + units_rows
 
     notes = []
-    if above := [_quoted(row) for row in rows[:top] if any(row)]:
+    if above := [shown_row(row) for row in rows[:top] if any(row)]:
         notes.append(
             f"Skipped {counted(len(above), 'row')} above the table, from {above[0]}; see {option('header_row')}."
         )
     if header < 0:
         notes.append(f"Found no header, so the columns are numbered; see {option('header_row')}.")
     if units_rows and start <= len(rows):
-        skipped = f"{counted(units_rows, 'row')} of units, {_quoted(rows[start - units_rows])}"
+        skipped = f"{counted(units_rows, 'row')} of units, {shown_row(rows[start - units_rows])}"
         notes.append(f"Skipped {skipped}; see {option('units_rows')}.")
     width = len(rows[top]) if header >= 0 else Counter(len(row) for row in rows[top:] if any(row)).most_common(1)[0][0]
     return Layout(head[header] if header >= 0 else None, header + 1, units_rows, start, width, tuple(notes))
@@ -104,7 +104,7 @@ def is_footer(row: Row, above: Sequence[Row]) -> bool:
     return len(filled) == 1 and position == 0 and median(map(_filled, above)) >= (2 if label == "```" else 3)
 
 
-def _quoted(row: Row) -> str:
+def shown_row(row: Row) -> str:
     return shown(", ".join(cell for cell in row if cell))
 
 

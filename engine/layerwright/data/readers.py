@@ -8,8 +8,8 @@ from typing import Any
 
 from layerwright.core.errors import DataError, unknown_name
 from layerwright.data.delimited import load_delimited
-from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer
-from layerwright.data.options import ReadOptions, check_width, counted, option, shown
+from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer, shown_row
+from layerwright.data.options import ReadOptions, check_width, counted, option
 from layerwright.data.store import CellStore, scratch_file
 from layerwright.data.table import FRAME, Table
 
@@ -116,7 +116,7 @@ def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int
         count = count or int(len(tail) > 3 and _holds_sums(store, tail))
     if count and tail:
         store.delete_last(count)
-        first = shown(", ".join(cell for cell in tail[-count:][0] if cell))
+        first = shown_row(tail[-count:][0])
         notes.append(
             f"Skipped {counted(count, 'row')} of totals or remarks, from {first}; see {option('footer_rows')}."
         )

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from layerwright.compiler.layout import MASTER, Layout
 from layerwright.compiler.precision import Scheme
 from layerwright.core.errors import FileError
-from layerwright.core.files import PathLike, replacing
+from layerwright.core.files import PathLike, reading, replacing
 from layerwright.core.shapes import Shape
 from layerwright.network.store import ParameterStore
 
@@ -78,13 +78,10 @@ def check_tensors(path: PathLike, fingerprint: str, expected: Mapping[str, tuple
 
 def read_into(path: PathLike, tensors: Mapping[str, np.ndarray]) -> None:
     """Reads a checked file straight into place. safetensors' reader would map and copy it, at twice the memory."""
-    try:
-        with Path(path).open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(length))
-            for name, tensor in tensors.items():
-                file.seek(8 + length + header[name]["data_offsets"][0])
-                if file.readinto(tensor.reshape(-1).view(np.uint8).data) != tensor.nbytes:
-                    raise FileError(f"{path} is cut short.")
-    except OSError as error:
-        raise FileError(f"Can't read {path}: {error.strerror or error}.") from None
+    with reading(path), Path(path).open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length))
+        for name, tensor in tensors.items():
+            file.seek(8 + length + header[name]["data_offsets"][0])
+            if file.readinto(tensor.reshape(-1).view(np.uint8).data) != tensor.nbytes:
+                raise FileError(f"{path} is cut short.")

@@ -14,7 +14,7 @@ from layerwright.compiler.layout import MASTER, STATES, Layout
 from layerwright.compiler.precision import Scheme, choose_scheme
 from layerwright.core.devices import ComputeSettings, WeightFormat
 from layerwright.core.errors import FileError, GraphError, LayerwrightError
-from layerwright.core.files import PathLike, read_document, write_document
+from layerwright.core.files import PathLike, read_document, reading, sha256_of, write_document, writing
 from layerwright.graph import Graph
 from layerwright.network.binaries import check_tensors, expected_tensors, read_into, stored_tensors, write_tensors
 from layerwright.network.encoded import Encoded
@@ -27,11 +27,6 @@ _BINARIES = {"parameters": MASTER, "states": STATES}
 _BINARY_NAME = re.compile(r"(parameters|states)-[0-9a-f]{16}\.safetensors")
 _LEFTOVER = re.compile(rf"{_BINARY_NAME.pattern}|\.[0-9a-f]{{32}}\.tmp|\.tmp\w+")
 _OWN_KEYS = ("graph", "seed", "layout_fingerprint", "binaries", "compact")
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _saved(folder: Path) -> dict[str, Any]:
@@ -51,7 +46,7 @@ def _named_binaries(document: Mapping[str, Any]) -> set[str]:
 def check_destination(folder: PathLike, overwrite: bool, compact: bool = False) -> None:
     """Refuses a place that holds anything but a model, and a model unless it may be replaced."""
     path = Path(folder)
-    try:
+    with writing(folder):
         if (path / DOCUMENT).is_file():
             if not _saved(path).get("compact") and compact:
                 raise FileError(
@@ -63,8 +58,6 @@ def check_destination(folder: PathLike, overwrite: bool, compact: bool = False) 
                 )
         elif path.exists() and not (path.is_dir() and all(_LEFTOVER.fullmatch(each.name) for each in path.iterdir())):
             raise FileError(f"{folder} exists and isn't a model, so it won't be replaced. Choose another name.")
-    except OSError as error:
-        raise FileError(f"Can't write {folder}: {error.strerror or error}.") from error
 
 
 def _write_binary(folder: Path, role: str, store: ParameterStore) -> Path:
@@ -90,13 +83,12 @@ def save_network(
         own["compact"] = {"precision": scheme.precision, "calibrated": scheme.calibrated, "formats": scheme.formats}
     old, written = _named_binaries(_saved(path)), dict[str, Path]()
     try:
-        with network.runtime.lock:
-            for role in _BINARIES:
-                written[role] = _write_binary(path, role, store)
-        binaries = {role: {"file": file.name, "sha256": _checksum(file)} for role, file in written.items()}
-        write_document(path / DOCUMENT, FORMAT, VERSION, {**(extra or {}), **own, "binaries": binaries})
-    except OSError as error:
-        raise FileError(f"Can't write {folder}: {error.strerror or error}.") from error
+        with writing(folder):
+            with network.runtime.lock:
+                for role in _BINARIES:
+                    written[role] = _write_binary(path, role, store)
+            binaries = {role: {"file": file.name, "sha256": sha256_of(file)} for role, file in written.items()}
+            write_document(path / DOCUMENT, FORMAT, VERSION, {**(extra or {}), **own, "binaries": binaries})
     finally:
         with suppress(OSError, FileError):
             for name in (old | {file.name for file in written.values()}) - _named_binaries(_saved(path)):
@@ -107,13 +99,11 @@ def _checked_binary(folder: Path, entry: Any) -> Path:
     if not isinstance(entry, dict) or not _BINARY_NAME.fullmatch(str(entry.get("file"))):
         raise FileError(f"{folder / DOCUMENT} is damaged: it must name binaries within its own folder.")
     path = folder / entry["file"]
-    try:
+    with reading(path):
         if not path.is_file():
             raise FileError(f"{path} is missing. Copy the model's whole folder.")
-        if _checksum(path) != entry.get("sha256"):
+        if sha256_of(path) != entry.get("sha256"):
             raise FileError(f"{path} is damaged or was changed: its checksum doesn't match {DOCUMENT}.")
-    except OSError as error:
-        raise FileError(f"Can't read {path}: {error.strerror or error}.") from None
     return path
 
 

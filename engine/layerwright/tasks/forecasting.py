@@ -126,7 +126,8 @@ class Forecasting(Task):
         times = series.timeline.times
         rows = np.flatnonzero(~np.isnan(times))
         origins = series.timeline.slots(times[rows]) - 1
-        rows, origins = rows[series.has_history(origins)], origins[series.has_history(origins)]
+        usable = series.has_history(origins)
+        rows, origins = rows[usable], origins[usable]
         if not rows.size:
             raise _too_short(table, preprocessing.look_back + 1)
         forecast = np.full(table.row_count, np.nan)

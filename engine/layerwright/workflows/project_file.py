@@ -1,13 +1,12 @@
 """A project's file: saved atomically, and never over changes that this process hasn't seen."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from layerwright.core.errors import FileError
-from layerwright.core.files import PathLike, read_document, write_document
+from layerwright.core.files import PathLike, read_document, sha256_of, write_document, writing
 
 PROJECT_SUFFIX = ".lwproj"
 
@@ -35,7 +34,7 @@ class ProjectFile:
     def write(self, content: dict[str, Any], overwrite: bool) -> None:
         from filelock import FileLock
 
-        try:
+        with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=_LOCK_SECONDS):
                 if not overwrite and file_checksum(self.path) not in (None, self.checksum):
@@ -43,17 +42,12 @@ class ProjectFile:
                     raise ProjectConflict(f"{self.path} {what}. Save under another name, or choose to overwrite it.")
                 write_document(self.path, _FORMAT, _VERSION, content)
                 self.checksum = file_checksum(self.path)
-        except OSError as error:
-            raise FileError(f"Can't write {self.path}: {error.strerror or error}.") from error
 
 
 def file_checksum(path: PathLike) -> str | None:
     """SHA-256, or None where there is no file to read."""
     try:
-        if not Path(path).is_file():
-            return None
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256_of(path) if Path(path).is_file() else None
     except (OSError, ValueError):
         return None
 

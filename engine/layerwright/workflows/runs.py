@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter
 
 from layerwright.core.errors import FileError
-from layerwright.core.files import PathLike, read_document, write_document
+from layerwright.core.files import PathLike, read_document, write_document, writing
 from layerwright.model import Model, load
 from layerwright.model.model import first_fault
 from layerwright.network import Network
@@ -87,7 +87,7 @@ class Run:
 
     def delete(self) -> None:
         """Removes the run and its model, unless it is still training."""
-        with _writing(self.folder):
+        with writing(self.folder):
             with _exclusive(self.folder):
                 (self.folder / "run.json").unlink(missing_ok=True)
             shutil.rmtree(self.folder)
@@ -150,7 +150,7 @@ def move_runs(source: PathLike, destination: PathLike, *, keep: bool = False) ->
     moved = []
     for run in list_runs(source):
         folder = _new_run_folder(Path(destination))
-        with _writing(folder), _exclusive(run.folder):
+        with writing(folder), _exclusive(run.folder):
             shutil.copytree(run.folder, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".lock"))
         moved.append(Run.open(folder))
         Project.open(run.project_path).save_copy(moved[-1].project_path)
@@ -236,7 +236,7 @@ def _numbered(folder: Path) -> list[Path]:
 
 def _new_run_folder(folder: Path) -> Path:
     """Making the folder claims its number, so two processes never share one."""
-    with _writing(folder):
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for number in count(max((int(path.name) for path in _numbered(folder)), default=0) + 1):
             with suppress(FileExistsError):
@@ -246,20 +246,12 @@ def _new_run_folder(folder: Path) -> Path:
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise FileError(f"Can't write {folder}: {error.strerror or error}.") from error
-
-
-@contextmanager
 def _exclusive(folder: Path) -> Iterator[None]:
     """The system releases the lock when a process dies, so a killed run is free again."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", timeout=0)
-    with _writing(folder):
+    with writing(folder):
         try:
             lock.acquire()
         except Timeout:
