@@ -142,4 +142,5 @@ def test_ctrl_c_keeps_the_best_model_and_can_be_resumed(run, monkeypatch):
     early = run("evaluate model houses.csv --json").out
     run(f"{command} model --resume")
     run(f"{command} unbroken")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert early != run("evaluate model houses.csv --json").out == run("evaluate unbroken houses.csv --json").out

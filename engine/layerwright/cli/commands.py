@@ -139,7 +139,7 @@ def train(
     from layerwright import workflows
 
     with TrainingDisplay() as display:
-        model = workflows.train(**context.params, on_progress=display.on_progress, should_stop=display.should_stop)
+        model = workflows.train(**context.params, on_progress=display.on_progress)
     _conclude(model.history, model.evaluation, out)
 
 
@@ -155,7 +155,7 @@ def run(
     opened = Project.open(project)
     with TrainingDisplay() as display:
         located = opened if data is None else opened.with_data_at(data)
-        done = located.run(on_progress=display.on_progress, should_stop=display.should_stop, resume=resume)
+        done = located.run(on_progress=display.on_progress, resume=resume)
     _conclude(done.history, done.evaluation, done.model_folder)
 
 

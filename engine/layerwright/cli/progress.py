@@ -1,9 +1,7 @@
 """Progress and notices, on standard error."""
 
 import logging
-import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,31 +34,25 @@ def notices() -> Iterator[None]:
 
 
 class TrainingDisplay(ExitStack):
-    """A bar on a terminal, and a line now and then in a log. One Ctrl-C stops training; a second aborts."""
+    """A bar on a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
 
         super().__init__()
-        self.interrupted = False
         self._last_line = ("", 0.0)
         columns = (BarColumn(24), TextColumn("{task.description}", markup=False))
         self._bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
         self._task = self._bar.add_task("reading the data", total=None)
-        self._listening = False
         self.enter_context(notices())
         if not self._bar.disable:
             self.enter_context(self._bar)
-
-    def should_stop(self) -> bool:
-        return self.interrupted
 
     def on_progress(self, progress: "Progress") -> None:
         if progress.stage == "compiling":
             text = "compiling kernels (only the first time)"
         else:
-            self._listen_for_interrupt()
             text = (
                 f"epoch {progress.epoch}"
                 + (f"/{progress.epochs}" if progress.epochs else "")
@@ -74,16 +66,3 @@ class TrainingDisplay(ExitStack):
         if self._bar.disable and (stage != self._last_line[0] or now > self._last_line[1] + _SECONDS_BETWEEN_LINES):
             print(text, file=sys.stderr, flush=True)
             self._last_line = (stage, now)
-
-    def _listen_for_interrupt(self) -> None:
-        """From the first step on: before it there is nothing to keep, and Ctrl-C ends the command at once."""
-        if self._listening or threading.current_thread() is not threading.main_thread():
-            return
-        self._listening = True
-
-        def interrupt(*_: object) -> None:
-            self.interrupted = True
-            signal.signal(signal.SIGINT, previous)
-
-        previous = signal.signal(signal.SIGINT, interrupt)
-        self.callback(signal.signal, signal.SIGINT, previous)
