@@ -35,7 +35,7 @@ install() {
         cmp -s "$home/pyproject.toml" "$venv/installed-$extra" || stale=1
     done
     [ -n "$stale" ] || return 0
-    system_packages $QT_PACKAGES $([[ $extras == *test* ]] && echo g++)
+    system_packages $QT_PACKAGES $([[ $extras == *test* ]] && echo g++ nodejs)
     python3 -c 'import ensurepip' 2>/dev/null || system_packages python3-venv
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Layerwright needs Python 3.11 or later.")'
     echo "Installing Layerwright into $venv" >&2

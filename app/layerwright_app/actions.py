@@ -80,6 +80,9 @@ PAGE_ICONS = {
     "evaluate": "bullseye-arrow",
     "predict": "lightbulb-on-outline",
     "precision": "scale-balance",
+    "explore": "tune-variant",
+    "search": "magnify",
+    "export": "export-variant",
 }
 
 # fmt: off

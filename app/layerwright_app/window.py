@@ -78,6 +78,12 @@ class Window(QMainWindow):
         self.header, self.footer = Header(context), Footer(context)
         names = ("start", "data", "network", "train", "evaluate", "predict", "precision")
         self.pages: dict[str, Page] = {name: getattr(self, name) for name in names}
+        for name in ("explore", "search", "export"):
+            if (Path(__file__).parent / "pages" / f"{name}.py").exists():
+                module = __import__(f"layerwright_app.pages.{name}", fromlist=["_"])
+                self.pages[name] = getattr(module, f"{name.capitalize()}Page")(context)
+                setattr(self, name, self.pages[name])
+        names = tuple(self.pages)  # type: ignore[assignment]
         self._stack = QStackedWidget()
         for page in self.pages.values():
             self._stack.addWidget(page)

@@ -11,7 +11,7 @@ from layerwright.core.errors import FileError, LayerwrightError, unknown_name
 BAD_INPUT = 2
 INTERRUPTED = 130
 
-_NOT_IN_THIS_VERSION = ("import", "generate", "export", "search")
+_COMMAND_MODULES = ("commands", "text", "pretrained", "analysis", "search", "export")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,9 +32,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    from layerwright.cli.commands import app
+    from layerwright.cli.options import app
 
-    commands = [command.callback.__name__ for command in app.registered_commands if command.callback]
+    for module in _COMMAND_MODULES:
+        if Path(__file__).with_name(f"{module}.py").exists():
+            importlib.import_module(f"layerwright.cli.{module}")
+    commands = [command.name or command.callback.__name__ for command in app.registered_commands if command.callback]
     first = arguments[0] if arguments else None
     if first is not None and (first in commands or first.startswith("-")):
         try:
@@ -42,8 +45,6 @@ def _dispatch(arguments: list[str]) -> int:
         except SystemExit as ending:
             return int(ending.code or 0)
         return 0
-    if first in _NOT_IN_THIS_VERSION:
-        raise LayerwrightError(f"This version of Layerwright has no {first} command. It has {', '.join(commands)}.")
     if first is not None and not Path(first).exists():
         hint = "" if Path(first).suffix else f" {unknown_name('command', first, commands)}"
         raise FileError(f"There is no file {first}.{hint}")
