@@ -147,7 +147,7 @@ class Document(QObject):
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        return network_problems(self.project.graph, self.prepared)
+        return network_problems(self.project.graph, self.project.task, self.prepared)
 
     # Opening and saving.
 

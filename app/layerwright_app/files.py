@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import monotonic, sleep
 
 from PySide6.QtCore import QCoreApplication, QEventLoop, QFileSystemWatcher, QObject, QSettings, Signal
 from PySide6.QtWidgets import QWidget
 
 from layerwright.core.errors import LayerwrightError
-from layerwright.core.files import replacing
+from layerwright.core.files import writing
 from layerwright.workflows import PROJECT_SUFFIX, Project, ProjectConflict
 from layerwright_app import dialogs
 from layerwright_app.document import Document
@@ -89,12 +90,15 @@ class Files(QObject):
             self._remember()
 
     def open_example(self, example: Example) -> None:
-        path = self._document.home / "examples" / f"{example.title}.csv"
+        path = self._document.home / "examples" / f"{example.title}{example.suffix}"
 
         def write() -> Path:
             if not path.exists():
-                with replacing(path) as temporary:
-                    example.write(temporary)
+                with writing(path):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with TemporaryDirectory(dir=path.parent) as scratch:
+                        example.write(made := Path(scratch, path.name))
+                        made.rename(path)
             return path
 
         def start(path: Path) -> None:

@@ -132,6 +132,7 @@ class Trainer(QObject):
                     # A resumed run reports only its new epochs.
                     curve[:] = (getattr(earlier, name) + [nan] * epoch)[: epoch - 1]
                 curve.append(value)
+        history.score_name = report.progress.score_name
         history.best_epoch = report.progress.best_epoch or history.best_epoch
         self.progress, self.storage, self.folder = report.progress, report.storage, report.run_folder
         self.histograms = report.histograms or self.histograms

@@ -4,6 +4,8 @@ import csv
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,21 @@ class Example:
     title: str
     description: str
     icon: str
-    columns: Callable[[], Columns]
+    write: Callable[[Path], None]
+    """Makes the file, or the folder, at a path that doesn't exist yet."""
     task: str
     settings: Mapping[str, Any] = field(default_factory=dict)
+    suffix: str = ".csv"
+    """Empty for a folder."""
 
-    def write(self, path: Path) -> None:
-        columns = self.columns()
+
+def as_csv(make: Callable[[], Columns]) -> Callable[[Path], None]:
+    def write(path: Path) -> None:
+        columns = make()
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+
+    return write
 
 
 def _beams(count: int = 3000) -> Columns:
@@ -93,10 +102,31 @@ def _bundled(name: str, target: str) -> Columns:
 _wines, _digits = partial(_bundled, "wine", "cultivar"), partial(_bundled, "digits", "digit")
 
 EXAMPLES = (
-    Example("Beam deflection", "Regression: how far a loaded cantilever bends.", "ruler-square", _beams, "regression"),
-    Example("Spirals", "Classification that no straight line can do.", "weather-hurricane", _spirals, "classification"),
-    Example("Wines", "Classification: the cultivar, from 13 measurements.", "glass-wine", _wines, "classification"),
-    Example("Digits", "Classification: handwriting, as 64 pixels a row.", "numeric", _digits, "classification"),
-    Example("Power demand", "Forecasting: the next 24 hours.", "chart-line", _demand, "forecasting", {"horizon": 24}),
-    Example("Pump faults", "Anomaly detection: readings that don't fit.", "pump", _pumps, "anomaly_detection"),
+    Example(
+        "Beam deflection",
+        "Regression: how far a loaded cantilever bends.",
+        "ruler-square",
+        as_csv(_beams),
+        "regression",
+    ),
+    Example(
+        "Spirals",
+        "Classification that no straight line can do.",
+        "weather-hurricane",
+        as_csv(_spirals),
+        "classification",
+    ),
+    Example(
+        "Wines", "Classification: the cultivar, from 13 measurements.", "glass-wine", as_csv(_wines), "classification"
+    ),
+    Example("Digits", "Classification: handwriting, as 64 pixels a row.", "numeric", as_csv(_digits), "classification"),
+    Example(
+        "Power demand", "Forecasting: the next 24 hours.", "chart-line", as_csv(_demand), "forecasting", {"horizon": 24}
+    ),
+    Example("Pump faults", "Anomaly detection: readings that don't fit.", "pump", as_csv(_pumps), "anomaly_detection"),
 )
+
+
+def all_examples() -> list[Example]:
+    names = [f"layerwright_resources.{name}_examples" for name in ("image", "box", "text", "translation", "array")]
+    return [*EXAMPLES, *(each for name in names if find_spec(name) for each in import_module(name).EXAMPLES)]

@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractItemModel, QPoint, QRectF, Qt
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QHeaderView, QMenu, QStyledItemDelegate, QStyleOptionViewItem, QTableView, QWidget
 
-from layerwright.data import Column, ColumnSummary, Kind, Table, summarise
+from layerwright.data import Column, ColumnSummary, Table, summarise
 from layerwright.data import Role as ColumnRole
 from layerwright.data.relations import correlation
 from layerwright.workflows import Project
@@ -19,7 +19,7 @@ from layerwright_app.widgets.tables import BACKGROUND, DISPLAY, Index, Role, Tex
 NAME, ROLE, KIND, MISSING, BARS, CORRELATION, SUMMARY = range(7)
 _CHOICES: dict[int, tuple[str, tuple[str, ...]]] = {
     ROLE: ("role", get_args(ColumnRole)),
-    KIND: ("kind", get_args(Kind)),
+    KIND: ("kind", ("number", "category", "date", "text")),
 }
 _ABOUT_CORRELATION = (
     "With the target: Pearson's r for two numbers, the correlation ratio for a number and a category,"
@@ -96,9 +96,14 @@ class ColumnsModel(TextModel):
             return as_html(_ABOUT_CORRELATION)
         return super().headerData(section, orientation, role)
 
+    def offers_choice(self, index: Index) -> bool:
+        table = self._subject[0]
+        fixed = index.column() == KIND and table is not None and self.columns[index.row()].name in table.kinds
+        return index.column() in _CHOICES and not fixed
+
     def flags(self, index: Index) -> Qt.ItemFlag:
         flags = super().flags(index)
-        return flags | Qt.ItemFlag.ItemIsEditable if index.column() in _CHOICES else flags
+        return flags | Qt.ItemFlag.ItemIsEditable if self.offers_choice(index) else flags
 
     def data(self, index: Index, role: int = DISPLAY) -> Any:
         column, part = self.columns[index.row()], index.column()
@@ -137,7 +142,7 @@ class _Cells(QStyledItemDelegate):
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
         area = option.rect
-        if index.column() in _CHOICES:
+        if self._model.offers_choice(index):
             self._chevron.paint(painter, area.right() - 20, area.center().y() - 6, 14, 14)
         elif index.column() == BARS and (found := self._model.description(self._model.columns[index.row()])):
             bars = found[0].bars
@@ -180,7 +185,7 @@ class ColumnsView(QTableView):
         self.customContextMenuRequested.connect(self._offer_for_selection)
 
     def _open_choices(self, index: Index) -> None:
-        if index.column() in _CHOICES and len(self.selectedIndexes()) == 1:
+        if self.columns.offers_choice(index) and len(self.selectedIndexes()) == 1:
             self.edit(index)
             if isinstance(editor := self.indexWidget(index), Choice):
                 editor.showPopup()

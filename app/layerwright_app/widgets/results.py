@@ -8,9 +8,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
-from layerwright.tasks import Chart, Confusion, Listing, Scatter
+from layerwright.tasks import Chart, Confusion, Gallery, Listing, Scatter
 from layerwright_app.theme import COLOURS, SERIES
 from layerwright_app.widgets.basics import as_html, column, holding, label
+from layerwright_app.widgets.gallery import GalleryView
 from layerwright_app.widgets.plots import Plot, Series
 from layerwright_app.widgets.tables import BACKGROUND, DISPLAY, Index, Role, RowsView, TextModel, plain_view
 
@@ -50,6 +51,11 @@ def _listing(view: Listing) -> QWidget:
     rows.show_text(view.header, view.rows)
     rows.horizontalHeader().setStretchLastSection(True)
     return rows
+
+
+@view_widget.register
+def _gallery(view: Gallery) -> QWidget:
+    return GalleryView(view)
 
 
 class _ConfusionModel(TextModel):

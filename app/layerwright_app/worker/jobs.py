@@ -27,8 +27,8 @@ class Report:
     progress: Progress
     run_folder: Path | None = None
     storage: Storage | None = None
-    epochs: list[tuple[int, float, float, float]] = field(default_factory=list)
-    """Number, loss, validation loss and learning rate of each epoch since the last report."""
+    epochs: list[tuple[int, float, float, float, float]] = field(default_factory=list)
+    """Number, loss, validation loss and score, and learning rate of each epoch since the last report."""
     placement: Placement | None = None
     histograms: dict[str, Histogram] | None = None
     """None where the last ones still stand."""
@@ -41,7 +41,7 @@ class _Reporter:
         self._link = link
         self._folder: Path | None = None
         self._network: Network | None = None
-        self._epochs: list[tuple[int, float, float, float]] = []
+        self._epochs: list[tuple[int, float, float, float, float]] = []
         self._due, self._interval = 0.0, _FIRST_INTERVAL
         self._histograms_due = 0.0
 
@@ -52,7 +52,9 @@ class _Reporter:
     def progress(self, progress: Progress) -> None:
         if progress.stage == "epoch":
             held_out = nan if progress.validation_loss is None else progress.validation_loss
-            self._epochs.append((progress.epoch, progress.loss, held_out, progress.learning_rate))
+            self._epochs.append(
+                (progress.epoch, progress.loss, held_out, progress.validation_score, progress.learning_rate)
+            )
         preparing = progress.stage == "compiling"
         paused = not self._link.unpaused.is_set()
         if preparing or paused or monotonic() >= self._due:

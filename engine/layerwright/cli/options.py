@@ -24,9 +24,7 @@ def flag(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
-Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A table, text file, .npz file or folder of images.", readable=False)
-]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, text, images or an .npz file.", readable=False)]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.", readable=False)]
 AsJson = Annotated[bool, flag("--json", "Print JSON.")]
 Resume = Annotated[bool, flag("--resume", "Go on with training that was stopped or killed.")]

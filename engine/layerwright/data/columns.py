@@ -12,9 +12,8 @@ from layerwright.core.shapes import ceil_div
 from layerwright.data.cells import loose_name
 from layerwright.data.dates import looks_like_date
 from layerwright.data.options import shown
-from layerwright.data.table import Table, Values
+from layerwright.data.table import Kind, Table, Values
 
-Kind = Literal["number", "category", "date"]
 Role = Literal["input", "target", "ignore"]
 
 _TARGET_NAMES = ("target", "label", "class", "outcome", "response", "y")
@@ -53,18 +52,20 @@ class ColumnSummary:
 
 def guess_columns(table: Table) -> tuple[Column, ...]:
     """Every column with its likely kind, as an input unless it is of no use. None is a target yet."""
-    kinds = {name: _guess_kind(table, name) for name in table.names}
+    kinds = {name: table.kinds.get(name) or _guess_kind(table, name) for name in table.names}
     return tuple(
         Column(name=name, kind=kind, role="ignore" if why_useless(table, name, kind) else "input")
         for name, kind in kinds.items()
     )
 
 
-def guess_target(columns: Sequence[Column]) -> str:
+def guess_target(columns: Sequence[Column], table: Table | None = None) -> str:
     """A column with a name such as `target` or `class`, or else the last one that could be predicted.
 
     A table that ends with when or how its rows were recorded may lead with their class, which is then taken.
     """
+    if table and table.target:
+        return table.target
     usable = [column for column in columns if column.role != "ignore" and column.kind != "date"] or [columns[-1]]
     named = {loose_name(column.name): column.name for column in usable}
     if {"x", "y"} < named.keys():
@@ -80,6 +81,8 @@ def read_values(table: Table, name: str, kind: Kind, usual_style: str | None = N
 
 def why_useless(table: Table, name: str, kind: Kind) -> str | None:
     """Why a column is no input unless the user makes it one."""
+    if name in table.kinds:
+        return None
     sample = table.sample(name)
     distinct = len(set(sample))
     if not sample and len(table.categories(name).levels) == 1:
@@ -103,7 +106,7 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
     """Reads the whole column, once for each kind."""
     useless = why_useless(table, column.name, column.kind)
     notes = (useless,) if useless else ()
-    if column.kind == "category":
+    if column.kind not in ("number", "date"):
         categories = table.categories(column.name)
         counts = dict(zip(categories.levels, np.bincount(categories.codes).tolist(), strict=True))
         missing = counts.pop("", 0)

@@ -12,7 +12,7 @@ MAX_LINE_BYTES = 2_000_000
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
-Separator = Literal["comma", "semicolon", "tab", "pipe", "space"]
+Separator = Literal["comma", "semicolon", "tab", "pipe", "space", "none"]
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["day_first", "month_first"]
 
@@ -22,7 +22,7 @@ class ReadOptions(Record):
 
     sheet: str | None = prop(None, "The sheet of a workbook, by name or by number from 1.")
     encoding: str | None = prop(None, "The encoding of a text file, such as utf-8, utf-16 or cp1252.")
-    separator: Separator | None = prop(None, "What stands between the cells of a text file.")
+    separator: Separator | None = prop(None, "What stands between the cells of a text file; none for plain text.")
     header_row: int | None = prop(None, "The row with the column names, from 1; 0 if there is none.", ge=0, le=10_000)
     units_rows: int | None = prop(None, "Rows to skip between the header and the data.", ge=0, le=10_000)
     footer_rows: int | None = prop(None, "Rows of totals or remarks to skip at the end.", ge=0, le=10_000)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from layerwright.core.errors import DataError, unknown_name
+from layerwright.data.arrays import ARRAYS_SUFFIX, Arrays
 from layerwright.data.delimited import load_delimited
 from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer, shown_row
 from layerwright.data.options import ReadOptions, check_width, counted, option
@@ -18,6 +19,7 @@ TableSource = Any
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".parquet", ".pq", *WORKBOOK_SUFFIXES)
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAX_FOOTER_ROWS = 10
@@ -79,16 +81,26 @@ def _signature(path: Path) -> bytes:
 
 
 def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expected: Collection[str]) -> Table:
-    if path.is_dir():
-        raise DataError(f"{path} is a folder. This version reads tables: CSV, TSV, workbooks and Parquet.")
+    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        from layerwright.data.folders import read_images
+
+        return read_images(path, requested)
     if path.exists() and not path.is_file():
         raise DataError(f"{path} is a pipe or a device, which can't be read twice. Save the table as a file.")
+    if path.suffix.lower() == ARRAYS_SUFFIX:
+        return Arrays(path, requested)
     store, signature = CellStore(), _signature(path)
     is_workbook = signature in _WORKBOOK_SIGNATURES
     if options.sheet is not None and not is_workbook:
         raise DataError(f"{path} isn't a workbook, so it has no sheet {options.sheet!r}.")
     if signature == b"PAR1":
         return _typed_table(path, store, store.load_parquet(path, str(path)), options)
+    if not is_workbook and Path(__file__).with_name("plain_text.py").exists():
+        from layerwright.data.plain_text import read_plain_text
+
+        if text := read_plain_text(path, options):
+            text.requested = requested
+            return text
     layout, decided, notes = (_load_sheet if is_workbook else load_delimited)(store, path, options, expected)
     header = layout.header or [""] * layout.width
     names, renamed = column_names(header)

@@ -15,6 +15,8 @@ def correlation(table: Table, first: Column, second: Column) -> float | None:
 
     None where it is undefined, or where nearly every row is a category of its own. Large tables are sampled.
     """
+    if not {first.kind, second.kind} <= {"number", "category", "date"}:
+        return None
     if second.kind == "category":
         first, second = second, first
     x, y = (_values(table, column)[:: ceil_div(table.row_count, _ROWS)] for column in (first, second))

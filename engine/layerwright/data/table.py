@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from layerwright.data.cells import Number, is_missing, loose_name, parse_number,
 from layerwright.data.dates import SERIAL_OF_1970, days_expression, possible_orders
 from layerwright.data.options import DateOrder, DecimalMark, ReadOptions, counted, option, shown
 from layerwright.data.store import CellStore
+
+Kind = Literal["number", "category", "date", "text", "image", "boxes", "array"]
 
 FRAME = "the data frame"
 SAMPLE_ROWS = 1000
@@ -70,6 +73,9 @@ class Table:
         self.options = options
         self.notes = tuple(notes)
         self.row_count = store.count()
+        self.kinds: Mapping[str, Kind] = {}
+        """Of the columns whose kind isn't a guess."""
+        self.target: str | None = None
         self._store = store
         self._columns = columns
         self._typed = typed
@@ -81,6 +87,10 @@ class Table:
     def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
         """Some rows, as written. Quick anywhere in a table of any size."""
         return self._store.rows(self._columns.values(), f"LIMIT {int(count)} OFFSET {int(start)}")
+
+    def texts(self, name: str) -> list[str]:
+        """A column's cells, as written."""
+        return [cell for (cell,) in self._store.rows([self._columns[name]], "")]
 
     def write_csv(self, path: Path, header: Sequence[str], added: Sequence[np.ndarray]) -> None:
         """Writes the table with more columns on its right."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,13 @@ class Model:
         log_notes(evaluation.notes)
         return evaluation
 
+    def stream(self, text: str = "", **sampling: Any) -> Iterator[str]:
+        """The answer to a text, in pieces as they come: its continuation, its translation or its labels."""
+        return self.require_task().reply(self.preprocessing, self.network, text, **sampling)
+
+    def generate(self, text: str = "", **sampling: Any) -> str:
+        return "".join(self.stream(text, **sampling))
+
     def quantize(self, format: str, calibrate: "TableSource" = None, **reading: Any) -> "Model":
         """A compact model, for prediction only, with its weights in this format. This one keeps its master.
 
@@ -121,9 +129,8 @@ class Model:
         """Opens a file or frame, looking for a header with this model's columns."""
         from layerwright.data import ReadOptions, read_table
 
-        return read_table(
-            data, ReadOptions(**reading), [column.name for column in self.columns if column.role == "input"]
-        )
+        options = self.require_task().reading(ReadOptions(**reading), data)
+        return read_table(data, options, [column.name for column in self.columns if column.role == "input"])
 
 
 def load(

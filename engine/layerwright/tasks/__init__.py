@@ -1,6 +1,8 @@
 """What a network is trained to do. Each task is one file that implements `Task`, and one entry in `TASKS`."""
 
 from collections.abc import Collection, Sequence
+from importlib import import_module
+from importlib.util import find_spec
 
 from layerwright.core.errors import PropertyError, unknown_name
 from layerwright.data import Column, Table
@@ -11,14 +13,16 @@ from layerwright.tasks.classification import Classification
 from layerwright.tasks.forecasting import Forecasting
 from layerwright.tasks.regression import Regression
 from layerwright.tasks.results import Evaluation, Predictions
-from layerwright.tasks.views import Chart, Confusion, Listing, Scatter, View
+from layerwright.tasks.views import Chart, Confusion, Gallery, Listing, Picture, Scatter, View
 
 __all__ = [
     "TASKS",
     "Chart",
     "Confusion",
     "Evaluation",
+    "Gallery",
     "Listing",
+    "Picture",
     "Predictions",
     "Prepared",
     "Scatter",
@@ -28,10 +32,31 @@ __all__ = [
     "find_task",
     "guess_task",
     "task_for_options",
+    "task_without_target",
 ]
 
+_NEW = (
+    "object_detection",
+    "image_classification",
+    "translation",
+    "text_classification",
+    "language_modeling",
+    "text_embedding",
+    "generic",
+)
 TASKS: dict[str, Task] = {
-    task.name: task for task in (Classification(), Regression(), Forecasting(), AnomalyDetection())
+    task.name: task
+    for task in (
+        *(
+            getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))()
+            for name in _NEW
+            if find_spec(f"{__name__}.{name}")
+        ),
+        Classification(),
+        Regression(),
+        Forecasting(),
+        AnomalyDetection(),
+    )
 }
 """The tasks by name. The first one that suits the data is the guess."""
 
@@ -46,15 +71,22 @@ def find_task(name: str) -> Task:
 
 def guess_task(table: Table, targets: Sequence[Column]) -> Task:
     """The first task that suits the targets; failing that, regression, which will say what is wrong with them."""
-    likely = (task for task in TASKS.values() if not task.chosen_by_user and task.suits(table, targets))
+    likely = (task for task in TASKS.values() if task.trains and not task.chosen_by_user and task.suits(table, targets))
     return next(likely, TASKS[Regression.name])
 
 
+def task_without_target(table: Table) -> Task | None:
+    """The task for data that has no use for a target, such as plain text."""
+    likely = (task for task in TASKS.values() if task.trains and not (task.chosen_by_user or task.needs_target))
+    return next((task for task in likely if task.suits(table, ())), None)
+
+
 def task_for_options(names: Collection[str], wanted: Task | None) -> Task | None:
-    """The task that has these settings. Without a wanted one, they choose it."""
+    """The task that has these settings. Without a wanted one, a setting of just one task chooses it."""
     for name in names:
         owners = [task for task in TASKS.values() if name in task.settings.properties()]
-        wanted = wanted or owners[0]
-        if wanted not in owners:
-            raise PropertyError(f"{wanted.title} doesn't take {option(name)}, which is for {owners[0].name}.")
+        wanted = wanted or (owners[0] if len(owners) == 1 else None)
+        if wanted and wanted not in owners:
+            users = " and ".join(owner.name for owner in owners)
+            raise PropertyError(f"{wanted.title} doesn't take {option(name)}, which is for {users}.")
     return wanted

@@ -19,7 +19,7 @@ from layerwright.data.variables import SOFT_LIMIT, Fitted, Variable, encode_rows
 from layerwright.graph import Graph
 from layerwright.layers import Dense
 from layerwright.network import Network
-from layerwright.tasks.base import Prepared, Rows, Samples, Task, TaskSettings, blocks, check_features, finite_outputs
+from layerwright.tasks.base import Arrays, Prepared, Rows, Task, TaskSettings, blocks, check_features, finite_outputs
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.outliers import alarm_threshold, central_rows
 from layerwright.tasks.recipe import one_cycle_training
@@ -142,7 +142,7 @@ class AnomalyDetection(Task):
             )
         return Prepared(table, fitted, parts, (fitted.width,), (fitted.width,), tuple(notes))
 
-    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
+    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Arrays:
         rows = _or_all(rows, table)
         features = encode_rows(preprocessing.inputs, read_variables(table, preprocessing.inputs, notes, rows), rows)
         features = features[central_rows(features, preprocessing.contamination)]

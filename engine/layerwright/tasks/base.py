@@ -7,26 +7,34 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from layerwright.core.errors import DataError
-from layerwright.core.properties import Record
+from layerwright.core.errors import DataError, GraphError
+from layerwright.core.properties import Record, prop
 from layerwright.core.shapes import Shape, ceil_div
-from layerwright.data import Column, Split, SplitSettings, Table
+from layerwright.data import Column, ReadOptions, Split, SplitSettings, Table, TableSource
 from layerwright.data.variables import MAX_FEATURES, Fitted
-from layerwright.graph import Graph
+from layerwright.graph import Graph, Problem
 from layerwright.network import Network
-from layerwright.tasks.graphs import with_ends
+from layerwright.tasks.graphs import end_problems, with_ends
 from layerwright.tasks.results import Evaluation, Predictions
-from layerwright.training import TrainingSettings
+from layerwright.tasks.views import View
+from layerwright.training import Stream, TrainingSettings
 
-Samples = tuple[np.ndarray, np.ndarray]
+Arrays = tuple[Any, Any]
+"""x and y as `fit` takes them."""
+Samples = Arrays | Stream
 Rows = tuple[Table, np.ndarray | None]
 """Some rows of a table, or all of them."""
 
 _BLOCK_ELEMENTS = 2**24
+_SCORING_BATCH = 64
 
 
 class TaskSettings(Record):
     """What can be chosen about a task. Each property is an option of `train` and a field in the window."""
+
+
+class PretrainedSettings(TaskSettings):
+    pretrained: str | None = prop(None, "A model to fine-tune: a folder, or a Hugging Face name, which is downloaded.")
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,24 @@ class Task(ABC):
     """Targets alone never suggest such a task, and a project keeps it when they change."""
     has_backtest: ClassVar[bool] = False
     adds_uncertainty: ClassVar[bool] = False
+    trains: ClassVar[bool] = True
+    """False where models only come from `import`."""
+    reads_text: ClassVar[bool] = False
+    """Whether it has a `reply`."""
+    curve_metric: str = ""
+    """The name of its `curve_score`, if it has one."""
     settings: ClassVar[TaskSettings] = TaskSettings()
     """The defaults."""
     losses: ClassVar[tuple[str, ...]]
     """The kinds of loss that fit this task's outputs."""
+
+    def reading(self, options: ReadOptions, source: TableSource) -> ReadOptions:
+        """The options with which this task's data is read, given the user's."""
+        return options
+
+    def arranged(self, table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
+        """Guessed columns, with the kinds and roles that they have once this task is chosen."""
+        return tuple(columns)
 
     @abstractmethod
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
@@ -85,9 +107,13 @@ class Task(ABC):
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
         """Inputs and targets for these rows, or for all that have a target."""
 
-    def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> np.ndarray:
-        """What the network reads for a whole table, as for calibration."""
-        return self.samples(preprocessing, table, None, notes)[0]
+    def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> Any:
+        """What the network reads for a table, as for calibration."""
+        return typical(self.samples(preprocessing, table, None, notes))[0]
+
+    def preview(self, prepared: Prepared) -> tuple[View, ...]:
+        """The data as the network will see it, where the rows don't show that."""
+        return ()
 
     @abstractmethod
     def starter_graph(self, prepared: Prepared) -> Graph:
@@ -97,9 +123,29 @@ class Task(ABC):
         """Someone's own network, with its ends changed to fit the data as far as that is possible."""
         return with_ends(graph, prepared.input_shape, prepared.output_shape)
 
+    def problems(self, graph: Graph, prepared: Prepared) -> tuple[Problem, ...]:
+        """The graph's own problems, or else why it doesn't fit the data."""
+        return end_problems(graph, prepared.input_shape, prepared.output_shape)
+
+    def require_fit(self, graph: Graph, prepared: Prepared) -> None:
+        if problems := self.problems(graph, prepared):
+            raise GraphError("\n".join(map(str, problems)))
+
+    def start(self, network: Network, prepared: Prepared) -> None:
+        """Gives a new, compiled network any first weights that aren't random."""
+        return
+
+    def imported(self, pretrained: Any) -> Fitted:
+        """The preprocessing of a whole pretrained model."""
+        raise DataError(f"{self.title} has no pretrained models.")
+
     @abstractmethod
     def starter_training(self, prepared: Prepared) -> TrainingSettings:
         """Settings that train the starter network well."""
+
+    def curve_score(self, preprocessing: Any, network: Network, held_out: Samples) -> float:
+        """The `curve_metric`, quickly: it is worked out between epochs."""
+        raise NotImplementedError
 
     def with_baselines(self, preprocessing: Any, training: Samples) -> Any:
         """The preprocessing with simple models added, so that they can be scored on any later data."""
@@ -120,6 +166,10 @@ class Task(ABC):
         """Each row's prediction from the rows before it, if the task `has_backtest`."""
         raise DataError(f"A backtest is for forecasting, and this model is for {self.name}.")
 
+    def reply(self, preprocessing: Any, network: Network, text: str, **sampling: Any) -> Iterator[str]:
+        """The model's answer to one text, in pieces as they come, if the task `reads_text`."""
+        raise DataError(f"This model is for {self.name}, and doesn't read text.")
+
     @abstractmethod
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         """Scores these rows, or all that have a target."""
@@ -135,6 +185,24 @@ class Task(ABC):
     @abstractmethod
     def load_preprocessing(self, saved: Any, graph: Graph) -> Fitted:
         """Reads it from model.json; raises a ValueError if it is damaged or doesn't fit the graph."""
+
+
+def typical(samples: Samples) -> Arrays:
+    """All the arrays, or a few samples of a stream."""
+    return samples.typical() if isinstance(samples, Stream) else samples
+
+
+def batches_of(samples: Samples) -> Iterator[Arrays]:
+    if isinstance(samples, Stream):
+        return (samples.load(rows, None) for rows in samples.batches(_SCORING_BATCH, None))
+    return iter([samples])
+
+
+def sample_count(samples: Samples) -> int:
+    if isinstance(samples, Stream):
+        return len(samples)
+    x = samples[0]
+    return len(next(iter(x.values())) if isinstance(x, dict) else x[0] if isinstance(x, list) else x)
 
 
 def check_features(count: int) -> None:

@@ -14,7 +14,7 @@ from layerwright.data.splits import split_in_order
 from layerwright.graph import Graph
 from layerwright.layers import Dense, Gru
 from layerwright.network import Network
-from layerwright.tasks.base import Prepared, Rows, Samples, Task, blocks, check_features, finite_outputs
+from layerwright.tasks.base import Arrays, Prepared, Rows, Task, blocks, check_features, finite_outputs
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.recipe import one_cycle_training
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
@@ -69,7 +69,7 @@ class Forecasting(Task):
             notes.append("Few rows are held out for this horizon, so the intervals are rough, and may be too narrow.")
         return Prepared(table, fitted, parts, fitted.input_shape, (fitted.horizon,), tuple(notes))
 
-    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
+    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Arrays:
         """Every answer lies within `rows`, so no window for training reaches into the held-out time."""
         series = Series.read(preprocessing, table, notes)
         origins, slots = _origins_to_learn(series, rows), series.slots_of(rows)

@@ -31,6 +31,12 @@ class Regression(TableTask):
     recipe = Recipe(frequency=2.0, dropout=0.05, weight_decay=0.3, epochs=100)
     target_kind = "number"
     constant_baseline = "mean"
+    curve_metric = "r2"
+
+    def curve_score(self, preprocessing: Any, network: Network, held_out: Any) -> float:
+        x, y = held_out
+        with np.errstate(all="ignore"):
+            return float(np.mean(1 - np.square(network.predict(x) - y).mean(axis=0) / y.var(axis=0)))
 
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
         return all(target.kind == "number" for target in targets)

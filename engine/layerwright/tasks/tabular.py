@@ -1,7 +1,6 @@
 """What regression and classification on tables share."""
 
 import warnings
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,23 +12,20 @@ from pydantic import Field, model_validator
 from layerwright.core.errors import DataError
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, SplitSettings, Table
-from layerwright.data.options import counted, option, shown
-from layerwright.data.table_splits import split_table
+from layerwright.data.options import option, shown
 from layerwright.data.variables import Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
 from layerwright.layers import Periodic
 from layerwright.network import Network
-from layerwright.tasks.base import Prepared, Rows, Samples, Task, blocks, check_features, finite_outputs
+from layerwright.tasks.base import Arrays, Prepared, Rows, Task, blocks, check_features, finite_outputs
 from layerwright.tasks.cautions import giveaways, outside_range
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.recipe import Recipe
-from layerwright.tasks.results import Evaluation, Predictions, defined
-from layerwright.tasks.views import View
+from layerwright.tasks.results import Evaluation, Predictions
+from layerwright.tasks.targets import Targets
 from layerwright.training import TrainingSettings
 
 Forward = Callable[[np.ndarray], np.ndarray]
-
-MIN_ROWS = 4
 
 _BASELINE_ELEMENTS = 4_000_000
 _BASELINE_WEIGHTS = 200_000
@@ -79,47 +75,11 @@ class TablePreprocessing(Fitted):
         return self
 
 
-class TableTask(Task):
+class TableTask(Targets, Task):
     """A subclass says only what its targets are, and how outputs are decoded and scored."""
 
     adds_uncertainty = True
     recipe: ClassVar[Recipe]
-    target_kind: ClassVar[str]
-    constant_baseline: ClassVar[str]
-    decodes_logits: ClassVar[bool] = False
-
-    @abstractmethod
-    def usable_rows(self, table: Table, targets: Sequence[Column]) -> tuple[np.ndarray, np.ndarray | None]:
-        """Which rows have their targets, and each row's stratum if the split has any."""
-
-    @abstractmethod
-    def fit_target(self, table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> Variable: ...
-
-    @abstractmethod
-    def read_targets(self, targets: Sequence[Any], table: Table, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's actual answer, and whether it has one."""
-
-    @abstractmethod
-    def encode_targets(self, targets: Sequence[Any], actual: np.ndarray) -> np.ndarray:
-        """Actual answers as the loss takes them."""
-
-    @abstractmethod
-    def decode(self, targets: Sequence[Any], outputs: np.ndarray) -> dict[str, np.ndarray]:
-        """The columns of predictions."""
-
-    @abstractmethod
-    def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]: ...
-
-    @abstractmethod
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]: ...
-
-    @abstractmethod
-    def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
-        """The best outputs for a model that can't see the inputs."""
-
-    @abstractmethod
-    def fit_linear(self, x: np.ndarray, y: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
-        """Weights, a row for each output, and bias."""
 
     def prepare(
         self,
@@ -139,15 +99,8 @@ class TableTask(Task):
         if not inputs:
             hint = f" If it has more columns, see {option('separator')}." if len(table.names) == 1 else ""
             raise DataError(f"{table.source} has no column to use as an input, only {shown(targets[0].name)}.{hint}")
-        usable, strata = self.usable_rows(table, targets)
-        rows = np.flatnonzero(usable)
-        if len(rows) < MIN_ROWS:
-            raise DataError(
-                f"{table.source} has {counted(len(rows), 'row')} with a value of {shown(targets[0].name)};"
-                f" training needs at least {MIN_ROWS}."
-            )
-        notes = _note_skipped(usable)
-        parts = split_table(table, columns, rows, split, seed, None if strata is None else strata[rows])
+        notes: list[str] = []
+        parts = self.split_answered(table, columns, split, seed, notes)
         if preprocessing is None:
             inputs.sort(key=lambda column: column.kind == "category")
             preprocessing = TablePreprocessing(
@@ -158,8 +111,8 @@ class TableTask(Task):
         check_features(width := preprocessing.input_width)
         return Prepared(table, preprocessing, parts, (width,), (preprocessing.output_width,), tuple(notes))
 
-    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Samples:
-        rows, actual = self._answered(preprocessing, table, rows, notes)
+    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Arrays:
+        rows, actual = self.answered(preprocessing.targets, table, rows, notes)
         raw = read_variables(table, preprocessing.inputs, notes, rows)
         return encode_rows(preprocessing.inputs, raw, rows), self.encode_targets(preprocessing.targets, actual)
 
@@ -181,7 +134,7 @@ class TableTask(Task):
     def starter_training(self, prepared: Prepared) -> TrainingSettings:
         return self.recipe.training(prepared, self.losses[0])
 
-    def with_baselines(self, preprocessing: Any, training: Samples) -> TablePreprocessing:
+    def with_baselines(self, preprocessing: Any, training: Any) -> TablePreprocessing:
         x, y = training
         outputs, baselines = preprocessing.output_width, {}
         if x.shape[1] * outputs <= _BASELINE_WEIGHTS:
@@ -208,22 +161,15 @@ class TableTask(Task):
         return replace(predictions, columns=columns)
 
     def outputs_and_answers(self, preprocessing: Any, network: Network, part: Rows) -> tuple[np.ndarray, np.ndarray]:
-        rows, actual = self._answered(preprocessing, *part, [])
+        rows, actual = self.answered(preprocessing.targets, *part, [])
         return _run([self._forward(network)], preprocessing, part[0], rows, [])[0], actual
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         notes, targets = list(table.notes), preprocessing.targets
-        rows, actual = self._answered(preprocessing, table, rows, notes)
+        rows, actual = self.answered(preprocessing.targets, table, rows, notes)
         outputs = _run([self._forward(network), *preprocessing.baselines.values()], preprocessing, table, rows, notes)
-        with warnings.catch_warnings(action="ignore"):
-            metrics, *baselines = (defined(self.score(targets, actual, each)) for each in outputs)
-        return Evaluation(
-            metrics,
-            dict(zip(preprocessing.baselines, baselines, strict=True)),
-            counted(len(rows), "row"),
-            tuple(self.views(targets, actual, outputs[0])),
-            tuple(notes),
-        )
+        baselines = dict(zip(preprocessing.baselines, outputs[1:], strict=True))
+        return self.evaluation(targets, table, rows, actual, outputs[0], baselines, notes)
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         return (
@@ -238,17 +184,6 @@ class TableTask(Task):
             raise ValueError(f"its targets don't suit {self.name}")
         require_ends(graph, (loaded.input_width,), (loaded.output_width,))
         return loaded
-
-    def _answered(
-        self, preprocessing: TablePreprocessing, table: Table, rows: np.ndarray | None, notes: list[str]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        actual, present = self.read_targets(preprocessing.targets, table, notes)
-        if rows is None:
-            rows = np.flatnonzero(present)
-            notes += _note_skipped(present)
-        if not len(rows):
-            raise DataError(f"{table.source} has no row with a value of {shown(preprocessing.targets[0].name)}.")
-        return rows, actual[rows]
 
     def _forward(self, network: Network) -> Forward:
         return partial(finite_outputs, network, logits=self.decodes_logits)
@@ -265,12 +200,3 @@ def _run(
         for model, output in zip(models, outputs, strict=True):
             output[block] = model(features)
     return outputs
-
-
-def _note_skipped(usable: np.ndarray) -> list[str]:
-    skipped = np.flatnonzero(~usable)
-    return (
-        [f"Left out {counted(skipped.size, 'row')} with no target, from data row {skipped[0] + 1}."]
-        if skipped.size
-        else []
-    )

@@ -1,12 +1,16 @@
 """What there is to draw of a result. A task picks from these, and the window and the report can draw each."""
 
+from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass
+from io import BytesIO
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import TypeAdapter
 
 MAX_POINTS = 5000
+
+_EXACT_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,32 @@ class Listing:
     rows: tuple[tuple[str, ...], ...]
 
 
-View = Scatter | Confusion | Chart | Listing
+@dataclass(frozen=True)
+class Picture:
+    """`encoded` is a small PNG or JPEG file in base 64."""
+
+    encoded: str
+    caption: str
+
+    @classmethod
+    def of(cls, image: Any, caption: str) -> "Picture":
+        """From a Pillow image. Tiny ones are kept exactly, as they are shown enlarged."""
+        file = BytesIO()
+        image.convert("RGB").save(file, "PNG" if max(image.size) <= _EXACT_SIDE else "JPEG", quality=85)
+        return cls(b64encode(file.getvalue()).decode(), caption)
+
+    @property
+    def content(self) -> bytes:
+        return b64decode(self.encoded)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    pictures: tuple[Picture, ...]
+
+
+View = Scatter | Confusion | Chart | Listing | Gallery
 
 
 def view_to_json(view: View) -> dict[str, Any]:
@@ -84,4 +113,4 @@ def view_from_json(view: dict[str, Any]) -> View:
             labels = tuple(map(str, view["labels"]))
             counts = np.array(view["counts"], np.int64).reshape(len(labels), len(labels))
             return Confusion(str(view["target"]), labels, counts)
-    return TypeAdapter(Chart | Listing).validate_python(view)
+    return TypeAdapter(Chart | Listing | Gallery).validate_python(view)

@@ -18,10 +18,19 @@ from layerwright.training.history import History, Progress
 from layerwright.training.loop import Hooks, Loop
 from layerwright.training.scales import measure_scales
 from layerwright.training.settings import TrainingSettings
-from layerwright.training.steps import Stepper, batch_gradients
+from layerwright.training.steps import Data, Stepper, batch_gradients
+from layerwright.training.streams import Stream, Streamed
 
 
-def _prepared(network: Network, x: Any, y: Any, loss: Any) -> tuple[Dataset, list[Loss]]:
+def _checked(network: Network, x: Any, y: Any, losses: list[Loss], name: str = "") -> Data:
+    if isinstance(x, Stream):
+        return Streamed(network.runtime, x, losses, name)
+    if y is None:
+        raise DataError(f"The {name}data needs y, the targets, beside x.")
+    return Dataset(network.runtime, x, y, losses, name)
+
+
+def _prepared(network: Network, x: Any, y: Any, loss: Any) -> tuple[Data, list[Loss]]:
     """One loss serves all outputs; a list or a dict by label gives each its own."""
     network.runtime.store.require_master("it can't be trained")
     outputs = network.runtime.graph.outputs
@@ -34,8 +43,15 @@ def _prepared(network: Network, x: Any, y: Any, loss: Any) -> tuple[Dataset, lis
         else [loss] * len(outputs)
     )
     losses = [Loss.registry.resolve(one) for one in each]
-    data = Dataset(network.runtime, x, y, losses)
-    return data, [one.fitted(data.targets[i], data.output_shapes[i]) for i, one in enumerate(losses)]
+    data = _checked(network, x, y, losses)
+    targets, shapes = data.example.targets, data.example.output_shapes
+    fitted = [one.fitted(targets[i], shapes[i]) for i, one in enumerate(losses)]
+    if isinstance(data, Streamed):
+        # Only a loss that learns from the targets is worth a pass over the stream.
+        fitted = [
+            one if one == fitted[i] else one.fitted(data.all_targets(i), shapes[i]) for i, one in enumerate(losses)
+        ]
+    return data, fitted
 
 
 @contextmanager
@@ -63,9 +79,10 @@ def _interrupts() -> Iterator[Callable[[], bool]]:
 def fit(
     network: Network,
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
-    validation: tuple[Any, Any] | None = None,
+    validation: tuple[Any, Any] | Stream | None = None,
+    score: tuple[str, Callable[[], float]] | None = None,
     settings: TrainingSettings | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     should_stop: Callable[[], bool] | None = None,
@@ -77,7 +94,8 @@ def fit(
     """Trains a network from its current weights. `options` are the properties of `TrainingSettings`.
 
     With `checkpoint`, a folder, the run saves itself there until it is complete; `resume` goes on from what is there.
-    Ctrl-C ends it as `should_stop` does.
+    Ctrl-C ends it as `should_stop` does. x may be a `Stream`, which has its own targets. `score` is a name and a
+    function, whose value after an epoch goes into the history.
     """
     loss = options.pop("loss", None)
     settings = settings.replace(**options) if settings else TrainingSettings(**options)
@@ -85,11 +103,13 @@ def fit(
         settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
     if resume and checkpoint is None:
         raise PropertyError("resume needs the checkpoint folder of the earlier run.")
+    if isinstance(validation, Stream):
+        validation = (validation, None)
     if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
         raise DataError("validation must be a pair (x, y).")
     runtime, seed = network.runtime, network.seed if settings.seed is None else settings.seed
     data, losses = _prepared(network, x, y, settings.loss if loss is None else loss)
-    held_out = None if validation is None else Dataset(runtime, *validation, losses, "validation ")
+    held_out = None if validation is None else _checked(network, validation[0], validation[1], losses, "validation ")
     saver = None
     if checkpoint is not None:
         from layerwright.training.checkpoint import Checkpoint
@@ -104,7 +124,7 @@ def fit(
     try:
         measure_scales(network, data)
         with _interrupts() as interrupted:
-            hooks = Hooks(on_progress, lambda: interrupted() or bool(should_stop and should_stop()), saver)
+            hooks = Hooks(on_progress, lambda: interrupted() or bool(should_stop and should_stop()), saver, score)
             return Loop(runtime, data, held_out, losses, settings, seed, hooks).run(resume)
     finally:
         runtime.report = None
@@ -123,4 +143,6 @@ def gradients(
 ) -> tuple[float, dict[str, np.ndarray]]:
     """The loss of one training batch, and its gradient for each parameter that isn't frozen. Nothing is changed."""
     data, losses = _prepared(network, x, y, loss)
+    if not isinstance(data, Dataset):
+        raise DataError("Gradients are of one batch: give arrays, not a stream.")
     return batch_gradients(network.runtime, data, losses, recompute)

@@ -21,6 +21,9 @@ class History:
     """Why training ended and which weights were kept, for users."""
     samples: int = 0
     seconds: float = 0.0
+    validation_score: list[float] = field(default_factory=list, compare=False)
+    """The score called `score_name`, if there is one; NaN for epochs that weren't scored."""
+    score_name: str = ""
 
     @property
     def epochs(self) -> int:
@@ -32,17 +35,19 @@ class History:
 
     def to_json(self) -> dict[str, Any]:
         """JSON has no NaN or infinity: they become null."""
-        curves = {name: [x if isfinite(x) else None for x in getattr(self, name)] for name in _LOSSES}
+        curves = {name: [x if isfinite(x) else None for x in getattr(self, name)] for name in _MAY_HOLD_NAN}
         return asdict(self) | curves
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "History":
-        curves: dict[str, Any] = {name: [nan if x is None else float(x) for x in document[name]] for name in _LOSSES}
+        curves: dict[str, Any] = {
+            name: [nan if x is None else float(x) for x in document.get(name, ())] for name in _MAY_HOLD_NAN
+        }
         return cls(**document | curves)
 
 
-_LOSSES = ("loss", "validation_loss")
-CURVES = (*_LOSSES, "learning_rate")
+_MAY_HOLD_NAN = ("loss", "validation_loss", "validation_score")
+CURVES = (*_MAY_HOLD_NAN, "learning_rate")
 
 
 @dataclass(frozen=True)
@@ -62,3 +67,5 @@ class Progress:
     best_epoch: int = 0
     samples_per_second: float = 0.0
     seconds_left: float = 0.0
+    validation_score: float = nan
+    score_name: str = ""

@@ -1,20 +1,22 @@
 """The training loop: epochs, limits, the best weights, reports and checkpoints."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from math import ceil, inf, isfinite
+from math import ceil, inf, isfinite, nan
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from layerwright.compiler.layout import MASTER, OPTIMIZER, STATES
+from layerwright.core.shapes import power_of_two_below
 from layerwright.losses import Loss
 from layerwright.network.runtime import Runtime
-from layerwright.training.dataset import Dataset
+from layerwright.training.dataset import Epoch
 from layerwright.training.history import CURVES, History, Progress, StopReason
 from layerwright.training.settings import TrainingSettings
-from layerwright.training.steps import Learner, Stepper
+from layerwright.training.steps import Data, Learner, Stepper, weighted_mean
 
 if TYPE_CHECKING:
     from layerwright.training.checkpoint import Checkpoint
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 DEFAULT_EPOCHS = 10
 CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.05
+_SCORED_EPOCHS = 16
 _CHUNK_SECONDS = 0.05
 _REPORT_SECONDS = 0.2
 
@@ -31,6 +34,7 @@ class Hooks:
     on_progress: Callable[[Progress], object] | None
     should_stop: Callable[[], bool]
     checkpoint: "Checkpoint | None"
+    score: tuple[str, Callable[[], float]] | None = None
 
 
 class Loop:
@@ -39,26 +43,26 @@ class Loop:
     def __init__(
         self,
         runtime: Runtime,
-        data: Dataset,
-        validation: Dataset | None,
+        data: Data,
+        validation: Data | None,
         losses: Sequence[Loss],
         settings: TrainingSettings,
         seed: int,
         hooks: Hooks,
     ) -> None:
-        self.store, self.settings, self.seed, self.hooks, self.rows = runtime.store, settings, seed, hooks, data.rows
+        self.store, self.settings, self.seed, self.hooks, self.data = runtime.store, settings, seed, hooks, data
         self.learner = Learner(runtime, data, losses, settings, seed)
         self.validator = validation and Stepper(runtime, validation, losses, "evaluate")
         self.epochs = settings.epochs or (None if settings.max_seconds else DEFAULT_EPOCHS)
         # Statistics of a very small batch would be noise.
-        self.runs = data.batches(settings.batch_size, runtime.graph.analysis.recording.uses_batch_statistics)
-        self.batch_rows = np.concatenate([np.full(count, rows) for rows, count in self.runs])
-        self.batch_starts = np.concatenate([[0], np.cumsum(self.batch_rows)])
+        self._evens_out = runtime.graph.analysis.recording.uses_batch_statistics
+        self.batch_rows = self._epoch().sizes
         self.losses = np.zeros(len(self.batch_rows), np.float32)
-        self.history, self.best_loss = History(), inf
+        self.history, self.best_loss = History(score_name=hooks.score[0] if hooks.score else ""), inf
         self.best = runtime.training.best
         self.step, self.rate = 0, settings.optimizer.rate
-        self._step_seconds = self.learner.stepper.plan(self.runs[0][0]).lowered.plan.flops / 5e10 + 1e-5
+        self._first_plan = self.learner.stepper.plan(int(self.batch_rows[0])).lowered
+        self._step_seconds = self._first_plan.plan.flops / 5e10 + 1e-5
         self._started = self._reported = self._saved = self._save_seconds = 0.0
 
     def run(self, resume: bool) -> History:
@@ -72,7 +76,8 @@ class Loop:
         reason: StopReason | None = None
         try:
             while reason is None:
-                reason = self._train_epoch() or self._finish_epoch()
+                with closing(self._epoch()) as epoch:
+                    reason = self._train_epoch(epoch) or self._finish_epoch()
             if checkpoint and reason == "stopped":
                 self._save()
             elif checkpoint:
@@ -89,17 +94,17 @@ class Loop:
 
     def _load_kernels(self) -> None:
         """Before the clock starts, so that compiling takes nothing from a time budget."""
-        steppers = [(self.learner.stepper, self.runs)]
+        steppers = [(self.learner.stepper, self._epoch())]
         if self.validator:
-            steppers.append((self.validator, self.validator.data.batches(self._validation_batch)))
-        for stepper, runs in steppers:
-            for batch, _ in runs:
-                if not stepper.plan(batch).lowered.is_loaded:
-                    stepper.run(batch, self.batch_starts, self.losses[:0])
+            steppers.append((self.validator, self.validator.data.epoch(self._validation_batch, None)))
+        for stepper, epoch in steppers:
+            for piece in epoch.samples():
+                if not stepper.plan(piece.batch, piece.data).lowered.is_loaded:
+                    stepper.run(piece, self.losses[:0])
 
     @property
     def _validation_batch(self) -> int:
-        small = self.learner.stepper.plan(self.runs[0][0]).lowered.workspace_bytes < 2**18
+        small = self._first_plan.workspace_bytes < 2**18
         return max(self.settings.batch_size, 256) if small else self.settings.batch_size
 
     def _progress(self, steps: np.ndarray) -> np.ndarray:
@@ -111,19 +116,13 @@ class Loop:
             )
         return np.minimum(progress, 1)
 
-    def _order(self) -> np.ndarray:
-        order = np.arange(self.rows, dtype=np.int32)
-        if self.settings.shuffle:
-            # Row numbers under random high bits: sorting is vectorised, and so quicker than swapping.
-            keys = np.random.PCG64([self.seed, self.learner.state.epochs]).random_raw(self.rows)
-            keys.view(np.int32)[::2] = order
-            keys.sort()
-            order[:] = keys.view(np.int32)[::2]
-        return order
+    def _epoch(self) -> Epoch:
+        key = (self.seed, self.learner.state.epochs)
+        return self.data.epoch(self.settings.batch_size, key, self.settings.shuffle, self._evens_out)
 
-    def _train_epoch(self) -> StopReason | None:
+    def _train_epoch(self, epoch: Epoch) -> StopReason | None:
         """Gives a reason only if the epoch is not to be counted."""
-        settings, order = self.settings, self._order()
+        settings, self.batch_rows = self.settings, epoch.sizes
         while self.step < len(self.losses):
             if self.hooks.should_stop():
                 return "stopped"
@@ -134,7 +133,7 @@ class Loop:
                 self._save()
             seconds = min(_CHUNK_SECONDS, (settings.max_seconds or inf) / 100)
             steps = settings.accumulate if self.learner.accumulates else ceil(seconds / self._step_seconds)
-            self._train_steps(order, min(first + steps, len(self.losses)))
+            self._train_steps(epoch, min(first + steps, len(self.losses)))
             self._step_seconds = max((perf_counter() - began) / (self.step - first), 1e-7)
             if not np.isfinite(self.losses[first : self.step]).all() or self.seconds >= (settings.max_seconds or inf):
                 break
@@ -142,27 +141,21 @@ class Loop:
                 self._report("step")
         return None
 
-    def _train_steps(self, order: np.ndarray, stop: int) -> None:
-        first, run_end, starts = self.step, 0, self.batch_starts
+    def _train_steps(self, epoch: Epoch, stop: int) -> None:
+        first = self.step
         rates = self.settings.optimizer.rate * self.settings.schedule.factor(self._progress(np.arange(first, stop)))
-        for batch, count in self.runs:
-            run_end += count
-            if self.step < (end := min(run_end, stop)):
-                self.learner.train(
-                    batch,
-                    order[starts[self.step] :],
-                    self.losses[self.step : end],
-                    rates[self.step - first : end - first],
-                )
-                self.step = end
-        rows, self.rate = int(starts[stop] - starts[first]), float(rates[-1])
+        for piece in epoch.pieces(first, stop):
+            self.learner.train(
+                piece, self.losses[piece.first : piece.stop], rates[piece.first - first : piece.stop - first]
+            )
+            self.step = piece.stop
+        rows, self.rate = int(self.batch_rows[first:stop].sum()), float(rates[-1])
         if self.learner.accumulates:
             self.learner.apply_accumulated(rows, rates[0])
         self.history.samples += rows
 
     def _mean_loss(self) -> float:
-        with np.errstate(invalid="ignore"):
-            return float((self.losses[: self.step] * self.batch_rows[: self.step]).sum() / self.batch_starts[self.step])
+        return weighted_mean(self.losses[: self.step], self.batch_rows[: self.step])
 
     def _finish_epoch(self) -> StopReason | None:
         history, settings, loss = self.history, self.settings, self._mean_loss()
@@ -172,6 +165,12 @@ class Loop:
         history.learning_rate.append(self.rate)
         if self.validator:
             history.validation_loss.append(watched)
+        if self.hooks.score:
+            history.validation_score += [nan] * (history.epochs - 1 - len(history.validation_score))
+            # A curve needs only so many points: they thin out as the epochs double.
+            stride = power_of_two_below(max(history.epochs // _SCORED_EPOCHS, 1))
+            due = not diverged and (history.epochs % stride == 0 or history.epochs == self.epochs)
+            history.validation_score.append(self.hooks.score[1]() if due else nan)
         if watched < self.best_loss and not diverged:
             self.best_loss, history.best_epoch = watched, history.epochs
             if history.epochs != self.epochs:  # after the last epoch, the weights themselves are the best
@@ -201,6 +200,8 @@ class Loop:
                 fraction=fraction,
                 loss=history.loss[-1] if ended else self._mean_loss(),
                 validation_loss=history.validation_loss[-1] if ended and self.validator else None,
+                validation_score=history.validation_score[-1] if ended and self.hooks.score else nan,
+                score_name=history.score_name,
                 learning_rate=self.rate,
                 best_epoch=history.best_epoch,
                 samples_per_second=history.samples / seconds,
@@ -256,5 +257,7 @@ class Loop:
             self.learner.runtime.backend.copy(arrays[OPTIMIZER], self.learner.state.buffers[OPTIMIZER])
             self.store.version += 1
             vars(self.learner.state).update(position["counters"])
-            vars(self.history).update(position["history"], **{name: arrays[name].tolist() for name in CURVES})
+            vars(self.history).update(
+                position["history"], **{name: arrays[name].tolist() for name in CURVES if name in arrays}
+            )
             self.step, self.best_loss = position["step"], position["best_loss"]

@@ -5,7 +5,8 @@ import numpy as np
 from layerwright.graph import Graph, in_order
 from layerwright.layers.scaling import FittedScale
 from layerwright.network import Network
-from layerwright.training.dataset import Dataset
+from layerwright.training.steps import Data
+from layerwright.training.streams import Streamed
 
 
 def _output_fed_by(graph: Graph, label: str) -> int | None:
@@ -16,7 +17,7 @@ def _output_fed_by(graph: Graph, label: str) -> int | None:
     return next((index for index, output in enumerate(graph.outputs) if output in reached), None)
 
 
-def measure_scales(network: Network, data: Dataset) -> None:
+def measure_scales(network: Network, data: Data) -> None:
     graph = network.graph
     if not any(isinstance(node.layer, FittedScale) for node in graph):
         return
@@ -24,6 +25,8 @@ def measure_scales(network: Network, data: Dataset) -> None:
         layer, label = node.layer, node.label
         if not isinstance(layer, FittedScale) or network.states[f"{label}.measured"][0]:
             continue
+        if isinstance(data, Streamed):
+            data = data.checked(data.stream.typical())
         if layer.measures == "source":
             values = network.predict(dict(zip(graph.inputs, data.inputs, strict=True)), layer=node.sources[0])
         else:

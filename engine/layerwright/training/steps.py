@@ -1,7 +1,8 @@
 """Runs batches through a network's plans: to train, to measure the loss, and to read gradients."""
 
 from collections.abc import Sequence
-from typing import Literal
+from contextlib import closing
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,57 +12,53 @@ from layerwright.losses import Loss
 from layerwright.network.capacity import require_room
 from layerwright.network.runtime import Runnable, Runtime
 from layerwright.network.summary import lasting_training_bytes, update_for
-from layerwright.training.dataset import Dataset
+from layerwright.training.dataset import Dataset, Piece
 from layerwright.training.settings import TrainingSettings
+from layerwright.training.streams import Streamed
 
 Action = Literal["evaluate", "accumulate"] | Update
+Data = Dataset | Streamed
 
 
 class Stepper:
     """One data set on one network, with its plans at hand."""
 
     def __init__(
-        self, runtime: Runtime, data: Dataset, losses: Sequence[Loss], action: Action, recompute: bool = False
+        self, runtime: Runtime, data: Data, losses: Sequence[Loss], action: Action, recompute: bool = False
     ) -> None:
-        self.runtime, self.data, self.losses, self.action, self.recompute = (
-            runtime,
-            data,
-            tuple(losses),
-            action,
-            recompute,
-        )
-        self._plans: dict[int, Runnable] = {}
+        self.runtime, self.data, self.losses = runtime, data, tuple(losses)
+        self.action, self.recompute = action, recompute
+        self._plans: dict[Any, Runnable] = {}
 
-    def plan(self, rows: int) -> Runnable:
-        if rows not in self._plans:
-            data = self.data
-            self._plans[rows] = self.runtime.plan(
-                Step(rows, data.fed, data.target_kinds, self.losses, self.action, self.recompute)
-            )
-        return self._plans[rows]
+    def plan(self, rows: int, data: Dataset | None = None) -> Runnable:
+        data = data or self.data.example
+        if (shapes := (rows, data.fed, data.target_kinds)) not in self._plans:
+            self._plans[shapes] = self.runtime.plan(Step(*shapes, self.losses, self.action, self.recompute))
+        return self._plans[shapes]
 
-    def run(
-        self, batch: int, rows: np.ndarray, losses: np.ndarray, scalars: dict[str, np.ndarray] | None = None
-    ) -> None:
+    def run(self, piece: Piece, losses: np.ndarray, scalars: dict[str, np.ndarray] | None = None) -> None:
         """One step for each element of `losses`, which receives its loss."""
-        self.runtime.run(
-            self.plan(batch), {**self.data.resident, ROWS: rows, LOSS: losses, **(scalars or {})}, len(losses)
-        )
+        buffers = {**piece.data.resident, ROWS: piece.rows, LOSS: losses, **(scalars or {})}
+        self.runtime.run(self.plan(piece.batch, piece.data), buffers, len(losses))
 
     def mean_loss(self, batch_size: int) -> float:
-        total, start, rows = 0.0, 0, np.arange(self.data.rows, dtype=np.int32)
-        for batch, count in self.data.batches(batch_size):
-            losses = np.empty(count, np.float32)
-            self.run(batch, rows[start:], losses)
-            total, start = total + batch * float(losses.sum(dtype=np.float64)), start + batch * count
-        return total / self.data.rows
+        with closing(self.data.epoch(batch_size, None)) as epoch:
+            losses = np.empty(len(epoch.sizes), np.float32)
+            for piece in epoch.pieces(0, len(losses)):
+                self.run(piece, losses[piece.first : piece.stop])
+        return weighted_mean(losses, epoch.sizes)
+
+
+def weighted_mean(losses: np.ndarray, sizes: np.ndarray) -> float:
+    with np.errstate(invalid="ignore"):
+        return float((losses * sizes).sum() / sizes.sum())
 
 
 class Learner:
     """Trains on batches, and keeps the optimiser's state from one call of `fit` to the next."""
 
     def __init__(
-        self, runtime: Runtime, data: Dataset, losses: Sequence[Loss], settings: TrainingSettings, seed: int
+        self, runtime: Runtime, data: Data, losses: Sequence[Loss], settings: TrainingSettings, seed: int
     ) -> None:
         self.runtime, self.settings, self.seed, self.state = runtime, settings, seed, runtime.training
         self.update, self.accumulates = update_for(settings), settings.accumulate > 1
@@ -85,14 +82,14 @@ class Learner:
         state.buffers[GRADIENTS] = runtime.backend.zeros(self.accumulates * layout.trained_bytes)
         state.version = -1
 
-    def train(self, batch: int, rows: np.ndarray, losses: np.ndarray, rates: np.ndarray) -> None:
+    def train(self, piece: Piece, losses: np.ndarray, rates: np.ndarray) -> None:
         """When accumulating, this only adds to the gradients."""
         state, steps = self.state, len(losses)
         numbers = np.arange(state.batches, state.batches + steps, dtype=np.uint64)
         scalars = {
             SEED: (numbers * np.uint64(0x9E3779B1) + np.uint64(self.seed * 0x7F4A7C15 % 2**32)).astype(np.uint32)
         }
-        self.stepper.run(batch, rows, losses, scalars if self.accumulates else scalars | self._optimizer_scalars(rates))
+        self.stepper.run(piece, losses, scalars if self.accumulates else scalars | self._optimizer_scalars(rates))
         state.batches += steps
 
     def apply_accumulated(self, rows: int, rate: float) -> None:

@@ -23,7 +23,8 @@ def write_history(folder: Path, history: History) -> dict[str, Any]:
     if history.epochs <= MOST_EPOCHS_IN_JSON:
         return history.to_json()
     write_tensors(folder / _FILE, {name: np.array(getattr(history, name), np.float64) for name in CURVES}, {})
-    return replace(history, loss=[], validation_loss=[], learning_rate=[]).to_json() | {"binary_epochs": history.epochs}
+    empty: dict[str, Any] = {name: [] for name in CURVES}
+    return replace(history, **empty).to_json() | {"binary_epochs": history.epochs}
 
 
 def read_history(folder: Path, content: Any) -> History:
@@ -34,5 +35,5 @@ def read_history(folder: Path, content: Any) -> History:
         except (OSError, SafetensorError) as error:
             raise FileError(f"Can't read {folder / _FILE}: {error}.") from None
         # A resumed run that died between its two writes has left longer curves.
-        content |= {name: curves[name][:epochs].tolist() for name in CURVES}
+        content |= {name: curves[name][:epochs].tolist() for name in CURVES if name in curves}
     return History.from_json(content)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from layerwright.graph import Graph, Problem
 from layerwright.layers import Flatten, Reshape
 from layerwright.tasks import Prepared, find_task
-from layerwright.tasks.graphs import end_problems
 
 
-def network_problems(graph: Graph, prepared: Prepared | None) -> tuple[Problem, ...]:
+def network_problems(graph: Graph, task: str, prepared: Prepared | None) -> tuple[Problem, ...]:
     """Without prepared data, only those that the graph has by itself."""
-    return end_problems(graph, prepared.input_shape, prepared.output_shape) if prepared else graph.problems
+    return find_task(task).problems(graph, prepared) if prepared else graph.problems
 
 
 def fixes(graph: Graph, label: str, task: str, prepared: Prepared | None) -> dict[str, Graph]:
@@ -18,7 +17,7 @@ def fixes(graph: Graph, label: str, task: str, prepared: Prepared | None) -> dic
     return {
         name: fixed
         for name, fixed in _candidates(graph, label, task, prepared)
-        if all(problem.label != label for problem in network_problems(fixed, prepared))
+        if all(problem.label != label for problem in network_problems(fixed, task, prepared))
     }
 
 

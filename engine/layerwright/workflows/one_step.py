@@ -28,14 +28,12 @@ from layerwright.model.model import logger
 from layerwright.network import Network
 from layerwright.network.folder import check_destination
 from layerwright.network.network import WeightsReset
-from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options
-from layerwright.tasks.graphs import require_ends
+from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
 from layerwright.training import TrainingSettings
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
 
 Names = str | Sequence[str] | None
 
-_NOT_IN_THIS_VERSION = ("pretrained",)
 _CONTINUED_RATE_SHARE = 0.2
 
 
@@ -94,7 +92,7 @@ def train(
     notes: list[str] = []
     if earlier is not None and earlier.task is not None:
         columns, job, preprocessing = earlier.columns, earlier.task, earlier.preprocessing
-        table = read_table(data, reading, [column.name for column in columns])
+        table = read_table(data, job.reading(reading, data), [column.name for column in columns])
         own = {table.require(column.name) for column in columns if column.role == "target"}
         if (
             ignored
@@ -108,14 +106,20 @@ def train(
                 " Its task's settings stay too."
             )
     else:
-        table, preprocessing = read_table(data, reading, targets), None
-        columns = _choose_columns(table, targets, ignored, kinds, notes, wanted is None or wanted.needs_target)
+        table, preprocessing = read_table(data, wanted.reading(reading, data) if wanted else reading, targets), None
+        wanted = wanted or (None if targets else task_without_target(table))
+        columns, ignoring = _choose_columns(table, targets, ignored, kinds, wanted is None or wanted.needs_target)
         job = wanted or guess_task(table, [column for column in columns if column.role == "target"])
+        task_for_options(of_task, job)
+        columns = tuple(
+            c.replace(role="ignore") if c.name in map(table.find, ignored) else c for c in job.arranged(table, columns)
+        )
+        notes += [ignoring[column.name] for column in columns if column.role == "ignore" and column.name in ignoring]
         if not task:
             logger.info("The task is %s; %s changes it.", job.name, option("task"))
 
-    split, other = _hold_out(validation, reading, columns)
-    split = split.replace(group_by=group_by, order_by=order_by)
+    split, other = _hold_out(validation, job.reading(reading, validation), columns)
+    split = split.replace(group_by=group_by or split.group_by, order_by=order_by or split.order_by)
     prepared = job.prepare(table, columns, split, seed, preprocessing, job.settings.replace(**of_task))
     settings = job.starter_training(prepared)
     if preprocessing is not None:
@@ -126,6 +130,8 @@ def train(
         settings = settings.replace(epochs=None)
     trained = _network(job, prepared, network, notes)
     trained.compile(**dict(compute), seed=seed)
+    if network is None:
+        job.start(trained, prepared)
     hooks = Hooks(on_progress, should_stop)
     model = train_model(
         job, prepared, trained, settings.replace(**chosen), hooks, checkpoint, resume, other, tuple(notes)
@@ -145,8 +151,6 @@ def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings
     of_tasks = [name for task in TASKS.values() for name in task.settings.properties()]
     allowed = [*(name for family in families for name in family.properties()), *of_tasks]
     for name in given:
-        if name in _NOT_IN_THIS_VERSION:
-            raise PropertyError(f"This version of Layerwright doesn't have {option(name)}.")
         if name not in allowed:
             raise PropertyError(unknown_name("option", name, allowed))
     if str(given.get("precision")).lower() in INFERENCE_ONLY:
@@ -166,9 +170,9 @@ def _choose_columns(
     targets: list[str],
     ignored: list[str],
     kinds: dict[Kind, list[str]],
-    notes: list[str],
     needs_target: bool,
-) -> tuple[Column, ...]:
+) -> tuple[tuple[Column, ...], dict[str, str]]:
+    """The columns, and a note for each that is ignored without the user's word."""
     columns = {column.name: column for column in guess_columns(table)}
     for kind, names in kinds.items():
         columns |= {name: Column(name=name, kind=kind) for name in map(table.require, names)}
@@ -178,15 +182,16 @@ def _choose_columns(
     useless = [column for column in columns.values() if column.role == "ignore" and column.name not in ignored]
     columns |= {name: columns[name].replace(role="ignore") for name in ignored}
     if needs_target and not targets:
-        targets = [guess_target(list(columns.values()))]
-        logger.warning("The target is %s; %s changes it.", shown(targets[0]), option("target"))
-    notes += [
-        f"{why_useless(table, column.name, column.kind)} It is ignored, unless named by {option(column.kind)}."
+        targets = [guess_target(list(columns.values()), table)]
+        if not table.target:
+            logger.warning("The target is %s; %s changes it.", shown(targets[0]), option("target"))
+    notes = {
+        column.name: f"{why_useless(table, column.name, column.kind)}"
+        f" It is ignored, unless named by {option(column.kind)}."
         for column in useless
-        if column.name not in targets
-    ]
+    }
     chosen = [columns.pop(name).replace(role="target") for name in dict.fromkeys(targets)]
-    return (*columns.values(), *chosen)
+    return (*columns.values(), *chosen), notes
 
 
 def _hold_out(
@@ -194,6 +199,8 @@ def _hold_out(
 ) -> tuple[SplitSettings, Table | None]:
     if validation is None:
         return SplitSettings(), None
+    if isinstance(validation, SplitSettings):
+        return validation, None
     if isinstance(validation, int | float):
         return SplitSettings(validation=validation), None
     if not (isinstance(validation, str | os.PathLike) and sheet_names(validation)):
@@ -205,7 +212,7 @@ def _network(task: Task, prepared: Prepared, own: Network | None, notes: list[st
     if own is None:
         return Network(graph=task.starter_graph(prepared))
     graph = task.adapt_graph(own.graph, prepared)
-    require_ends(graph, prepared.input_shape, prepared.output_shape)
+    task.require_fit(graph, prepared)
     network = own.copy()
     if changed := [f"{node.label} is now {node.layer}" for node in graph if node != own.graph[node.label]]:
         notes.append(f"To fit the data, {' and '.join(changed)}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from layerwright.core.errors import LayerwrightError, PropertyError
@@ -11,7 +12,8 @@ from layerwright.model import Model
 from layerwright.model.model import log_notes, logger
 from layerwright.network import Network
 from layerwright.tasks import Evaluation, Prepared, Task
-from layerwright.training import Progress, TrainingSettings, fit
+from layerwright.tasks.base import sample_count
+from layerwright.training import Progress, Stream, TrainingSettings, fit
 from layerwright.training.checkpoint import FILE as CHECKPOINT_FILE
 
 OnProgress = Callable[[Progress], None]
@@ -56,19 +58,23 @@ def train_model(
         held_out = task.samples(preprocessing, validation, None, found)
     elif len(split.validation):
         held_out = task.samples(preprocessing, table, split.validation, [])
-    if held_out and not len(held_out[0]):
+    if held_out is not None and not sample_count(held_out):
         held_out = None
     log_notes(found)
     logger.info(
         "Training %s on %s, with %s held out for validation.",
         counted(network.graph.parameter_count, "parameter"),
-        counted(len(training[0]), "row"),
-        f"{len(held_out[0]):,}" if held_out else "none",
+        counted(sample_count(training), "sample" if isinstance(training, Stream) else "row"),
+        f"{sample_count(held_out):,}" if held_out else "none",
     )
+    score = None
+    if held_out and task.curve_metric:
+        score = (task.curve_metric, partial(task.curve_score, preprocessing, network, held_out))
     history = fit(
         network,
-        *training,
+        *([training] if isinstance(training, Stream) else training),
         validation=held_out,
+        score=score,
         settings=settings,
         on_progress=hooks.on_progress,
         should_stop=hooks.should_stop,

@@ -17,8 +17,9 @@ from layerwright.graph import Graph
 from layerwright.model import Model
 from layerwright.model.model import log_notes
 from layerwright.network import Network
+from layerwright.network.arrays import by_label
+from layerwright.tasks.base import typical
 from layerwright.tasks.results import aligned, format_score
-from layerwright.workflows.project import Project
 from layerwright.workflows.runs import Run
 
 FORMATS: tuple[str, ...] = get_args(WeightFormat)
@@ -96,13 +97,7 @@ def compare_held_out(
     run: Run, model: Model, formats: Sequence[str] = (), on_format: OnFormat | None = None
 ) -> Comparison:
     """The same for a run's model, on the rows that the run was scored on."""
-    project = Project.open(run.project_path)
-    if project.data is None or project.data.state() != "same":
-        raise DataError(f"The data of run {run.name} has changed or moved since. Compare on a file instead.")
-    table = project.read_table()
-    split = project.prepare(table).split
-    rows = next(rows for rows in (split.test, split.validation, split.training) if len(rows))
-    return _compare(model, table, rows, formats, on_format)
+    return _compare(model, *run.held_out_rows(), formats, on_format)
 
 
 def _compare(
@@ -114,12 +109,12 @@ def _compare(
     exact = _in_fp32(model.network, model.network.graph)
     reference = task.evaluate(preprocessing, exact, table, rows)
     log_notes(reference.notes)
-    metric, x = next(iter(reference.metrics)), task.samples(preprocessing, table, rows, [])[0]
-    batch = x[np.linspace(0, len(x) - 1, BATCH).astype(int)]
-    expected = np.asarray(exact.predict(batch), np.float64)
+    metric, x = next(iter(reference.metrics)), typical(task.samples(preprocessing, table, rows, []))[0]
+    batch = _spread(exact, x, BATCH)
+    expected = _outputs(exact, batch)
 
     def error(network: Network) -> float:
-        return float(np.sqrt(np.mean(np.square(network.predict(batch) - expected))) / (expected.std() or 1))
+        return float(np.sqrt(np.mean(np.square(_outputs(network, batch) - expected))) / (expected.std() or 1))
 
     def measure(name: str, network: Network) -> FormatResult:
         alone = {
@@ -147,9 +142,21 @@ def _compare(
             if not results:
                 raise
             refused[name] = str(refusal)
-    one, many = _latencies(networks, batch[:1]), _latencies(networks, batch)
+    one, many = _latencies(networks, _spread(exact, x, 1)), _latencies(networks, batch)
     timed = (replace(each, row_seconds=one[each.format], batch_seconds=many[each.format]) for each in results)
     return Comparison(metric, reference.scored_on, exact.placement.device, tuple(timed), refused)
+
+
+def _spread(network: Network, x: Any, count: int) -> Any:
+    """This many samples, from all over x."""
+    arrays = by_label(x, network.graph.inputs, "inputs")
+    some = [each[np.linspace(0, len(each) - 1, count).astype(int)] for each in arrays]
+    return some if len(some) > 1 else some[0]
+
+
+def _outputs(network: Network, x: Any) -> np.ndarray:
+    outputs = by_label(network.predict(x), network.graph.outputs, "outputs")
+    return np.concatenate([each.ravel() for each in outputs], dtype=np.float64)
 
 
 def _in_fp32(network: Network, graph: Graph) -> Network:
@@ -168,7 +175,7 @@ def _following_layers(network: Network) -> list[str]:
     ]
 
 
-def _latencies(networks: Mapping[str, Network], x: np.ndarray) -> dict[str, float]:
+def _latencies(networks: Mapping[str, Network], x: Any) -> dict[str, float]:
     """The quickest of many calls, as other programs can only add to it. Taking turns gives each the same chances."""
     best = dict.fromkeys(networks, inf)
     for _, (name, network) in product(range(_TURNS), networks.items()):

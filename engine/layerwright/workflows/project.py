@@ -29,8 +29,7 @@ from layerwright.data import (
 )
 from layerwright.graph import Graph, Problem
 from layerwright.model.model import first_fault
-from layerwright.tasks import Prepared, Task, TaskSettings, find_task, guess_task
-from layerwright.tasks.graphs import end_problems
+from layerwright.tasks import Prepared, Task, TaskSettings, find_task, guess_task, task_without_target
 from layerwright.training import TrainingSettings
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectFile, file_checksum, relative_path
@@ -121,7 +120,7 @@ class Project:
     def from_table(cls, table: Table, targets: Sequence[str] = ()) -> "Project":
         """The same for a table that is already open. Without `targets` one is guessed."""
         project = cls(data=DataFile.of(table), columns=guess_columns(table))
-        return project.with_targets(table, targets or [guess_target(project.columns)])
+        return project.with_targets(table, targets or project._likely_targets(table))
 
     def read_table(self) -> Table:
         """Opens the project's data. To read it otherwise, or from elsewhere, see `with_table`."""
@@ -156,11 +155,12 @@ class Project:
             return guess.replace(role="target") if old.role == "target" else guess
 
         project = self.replace(data=data, columns=tuple(map(merged, guess_columns(table))))
-        if not find_task(self.task).needs_target or (
+        task = find_task(self.task)
+        if (task.chosen_by_user and not task.needs_target) or (
             project.targets and set(project._target_columns) <= set(self.columns)
         ):
             return project.in_step(table)
-        return project.with_targets(table, project.targets or [guess_target(project.columns)])
+        return project.with_targets(table, project.targets or project._likely_targets(table))
 
     def with_column(self, table: Table, name: str, *, kind: Kind | None = None, role: Role | None = None) -> "Project":
         """Changes one column. A new target joins the others where the task takes several, and else replaces them."""
@@ -174,7 +174,8 @@ class Project:
     def with_targets(self, table: Table, names: Sequence[str], task: str | None = None) -> "Project":
         """Makes these the targets and the former ones inputs. Without `task` a guessed one is guessed again."""
         project = self._with_columns(self.targets, role="input")._with_columns(map(table.require, names), role="target")
-        return project.replace(task=find_task(task).name if task else project._likely_task(table).name).in_step(table)
+        job = find_task(task) if task else project._likely_task(table)
+        return project.replace(task=job.name, columns=job.arranged(table, project.columns)).in_step(table)
 
     def with_task(self, table: Table, task: str, **settings: Any) -> "Project":
         """`task` is a key of `layerwright.tasks.TASKS`, and `settings` are changes to that task's.
@@ -185,7 +186,7 @@ class Project:
         project = self.replace(task=job.name)
         project = project.replace(task_settings=project.task_settings.replace(**settings))
         if job.needs_target and not targets and self.columns:
-            targets = (guess_target(self.columns),)
+            targets = (guess_target(self.columns, table),)
         elif not job.needs_target and not job.suits(table, self._target_columns):
             targets = ()
         return project.with_targets(table, targets, job.name)
@@ -224,17 +225,22 @@ class Project:
             prepared = self.prepare(table)
         except LayerwrightError as error:
             return Review(str(error), self.graph.problems)
-        graph = find_task(self.task).adapt_graph(self.graph, prepared)
+        task = find_task(self.task)
         rows = map(len, (prepared.split.training, prepared.split.validation, prepared.split.test))
-        return Review(None, end_problems(graph, prepared.input_shape, prepared.output_shape), prepared.notes, *rows)
+        return Review(None, task.problems(task.adapt_graph(self.graph, prepared), prepared), prepared.notes, *rows)
 
     @property
     def _target_columns(self) -> list[Column]:
         return [column for column in self.columns if column.role == "target"]
 
+    def _likely_targets(self, table: Table) -> list[str]:
+        return [] if task_without_target(table) else [guess_target(self.columns, table)]
+
     def _likely_task(self, table: Table) -> Task:
         task = find_task(self.task)
-        return task if task.chosen_by_user else guess_task(table, self._target_columns)
+        if task.chosen_by_user:
+            return task
+        return (None if self.targets else task_without_target(table)) or guess_task(table, self._target_columns)
 
     def _with_columns(self, names: Iterable[str], **changes: Any) -> "Project":
         chosen = set(names)

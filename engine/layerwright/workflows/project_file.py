@@ -1,5 +1,6 @@
 """A project's file: saved atomically, and never over changes that this process hasn't seen."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Any
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import PathLike, read_document, sha256_of, write_document, writing
+from layerwright.data.readers import IMAGE_SUFFIXES
 
 PROJECT_SUFFIX = ".lwproj"
 
 _FORMAT = "layerwright-project"
 _VERSION = 1
 _LOCK_SECONDS = 10
+_LABEL_SUFFIXES = (".txt", ".json", ".xml", ".yaml", ".yml", ".names")
 
 
 class ProjectConflict(FileError):
@@ -47,9 +50,24 @@ class ProjectFile:
 def file_checksum(path: PathLike) -> str | None:
     """SHA-256, or None where there is no file to read."""
     try:
+        if Path(path).is_dir():
+            return _folder_checksum(Path(path))
         return sha256_of(path) if Path(path).is_file() else None
     except (OSError, ValueError):
         return None
+
+
+def _folder_checksum(folder: Path) -> str:
+    """Of the files' names and sizes, and of the content of labels. Reading every image would take too long."""
+    digest = hashlib.sha256()
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.endswith((".runs", ".search")))
+        for path in (Path(parent, name) for name in sorted(names)):
+            is_image = path.suffix.lower() in IMAGE_SUFFIXES
+            if (is_image or path.suffix.lower() in _LABEL_SUFFIXES) and path.is_file():
+                content = path.stat().st_size if is_image else sha256_of(path)
+                digest.update(ascii((path.relative_to(folder).as_posix(), content)).encode())
+    return digest.hexdigest()
 
 
 def relative_path(path: Path, folder: Path) -> str:

@@ -9,7 +9,7 @@ from layerwright.core.files import PathLike, replacing
 from layerwright.core.shapes import ceil_div
 from layerwright.data.outputs import check_output
 from layerwright.model import Model
-from layerwright.tasks import Chart, Confusion, Evaluation, Listing, Scatter, View
+from layerwright.tasks import Chart, Confusion, Evaluation, Gallery, Listing, Scatter, View
 from layerwright.workflows.charts import chart_html
 
 HTML_SUFFIXES = (".html", ".htm")
@@ -18,7 +18,8 @@ _PLOT_SIZE = 400
 _PLOT_POINTS = 4000
 _MATRIX_LABELS = 100
 _STYLE = """body { font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em }
-table { border-collapse: collapse } th, td { border-bottom: 1px solid #ccc; padding: .25em .8em; text-align: left }"""
+table { border-collapse: collapse } th, td { border-bottom: 1px solid #ccc; padding: .25em .8em; text-align: left }
+figure { display: inline-block; margin: .4em; font-size: small; vertical-align: top } img { min-width: 96px }"""
 
 
 def write_report(path: PathLike, model: Model, evaluation: Evaluation, data: PathLike) -> None:
@@ -63,6 +64,12 @@ def _view(view: View) -> str:
             return chart_html(view)
         case Listing():
             return _tag("h2", view.title) + _table([view.header, *view.rows])
+        case Gallery():
+            return _tag("h2", view.title) + "".join(
+                f'<figure><img alt="" src="data:image;base64,{escape(picture.encoded)}">'
+                f"{_tag('figcaption', picture.caption)}</figure>"
+                for picture in view.pictures
+            )
 
 
 def _confusion(view: Confusion) -> str:

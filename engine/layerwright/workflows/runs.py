@@ -12,16 +12,17 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
-from layerwright.core.errors import FileError
+from layerwright.core.errors import DataError, FileError
 from layerwright.core.files import PathLike, read_document, write_document, writing
+from layerwright.data import Table
 from layerwright.model import Model, load
 from layerwright.model.model import first_fault
 from layerwright.network import Network
 from layerwright.network.storage import Storage
 from layerwright.tasks import Evaluation, find_task
-from layerwright.tasks.graphs import require_ends
 from layerwright.training import History, TrainingSettings
 from layerwright.workflows.curves import read_history, write_history
 from layerwright.workflows.moves import Histogram, weight_histograms
@@ -84,6 +85,17 @@ class Run:
     def model(self, **compute: Any) -> Model:
         """Loads the model; takes the options of `load`."""
         return replace(load(self.model_folder, **compute), history=self.history, evaluation=self.evaluation)
+
+    def held_out_rows(self) -> tuple[Table, np.ndarray]:
+        """The data, and the rows of it that the run was scored on."""
+        from layerwright.workflows.project import Project
+
+        project = Project.open(self.project_path)
+        if project.data is None or project.data.state() != "same":
+            raise DataError(f"The data of run {self.name} has changed or moved since. Choose a file instead.")
+        table = project.read_table()
+        split = project.prepare(table).split
+        return table, next(rows for rows in (split.test, split.validation, split.training) if len(rows))
 
     def delete(self) -> None:
         """Removes the run and its model, unless it is still training."""
@@ -170,9 +182,10 @@ def run_project(
         project = project.replace(data=project.data.of(table))
     task, prepared = find_task(project.task), project.prepare(table)
     graph = task.adapt_graph(project.graph, prepared) if len(project.graph) else task.starter_graph(prepared)
-    require_ends(graph, prepared.input_shape, prepared.output_shape)
+    task.require_fit(graph, prepared)
     network = Network(graph=graph)
     network.compile(**dict(project.compute), seed=project.seed)
+    task.start(network, prepared)
 
     folder = Path(runs_folder or tempfile.mkdtemp(prefix="layerwright-runs-")).resolve()
     fingerprint = project.fingerprint
