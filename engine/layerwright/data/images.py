@@ -179,6 +179,14 @@ def decode(
     return pixels if pixels.shape[2] == channels else pixels.repeat(channels, axis=2)
 
 
+def as_picture(pixels: np.ndarray) -> "Image":
+    """From (height, width, channels) of bytes, or of floats from 0 to 1."""
+    from PIL.Image import fromarray
+
+    levels = pixels if pixels.dtype == np.uint8 else np.rint(pixels * 255).astype(np.uint8)
+    return fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+
+
 class _UnreadableError(DataError):
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(path, reason)
