@@ -6,9 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import get_args
 
-from layerwright.core.devices import ComputeSettings
-from layerwright.core.errors import FileError, GraphError, PropertyError
+from layerwright.core.devices import ComputeSettings, WeightFormat
+from layerwright.core.errors import DataError, FileError, GraphError, PropertyError, unknown_name
 from layerwright.core.files import PathLike, reading
 from layerwright.core.shapes import Shape
 from layerwright.graph import Graph, Node
@@ -81,15 +82,12 @@ class Pretrained:
 
     def network(self, precision: str = "auto") -> Network:
         """The whole model with its weights, by default in the files' own format. In any but FP32 it is compact."""
-        chosen = ComputeSettings().replace(inference_precision=precision).inference_precision
-        if chosen == "tf32":
-            raise PropertyError("tf32 is a way to multiply, and no format for weights. Choose fp32.")
-        store = self._weights.store(self._weights.precision if chosen == "auto" else chosen)
+        store = self._weights.store(weight_format(precision) or self._weights.precision)
         return Network(graph=self.graph).adopt(store, ComputeSettings())
 
     def load_into(self, network: Network) -> tuple[str, ...]:
         """Gives their weights to the layers that still have their label, kind and shapes, and returns those labels."""
-        own, shared = self.graph.analysis.recording.specs, defaultdict(dict)
+        own, shared = self.graph.analysis.recording.specs, defaultdict[str, dict[str, bool]](dict)
         for name, spec in network.graph.analysis.recording.specs.items():
             if name in self._weights and network.graph[spec.label].layer.kind == self.graph[own[name].label].layer.kind:
                 shared[spec.label][name] = spec.tensor.shape == own[name].tensor.shape
@@ -139,6 +137,14 @@ def download(source: PathLike, task: str | None = None) -> Pretrained:
     return open_pretrained(name, task)
 
 
+def weight_format(precision: str) -> str | None:
+    """None for auto."""
+    name, allowed = str(precision).lower(), ("auto", *get_args(WeightFormat))
+    if name not in allowed:
+        raise PropertyError(unknown_name("precision", precision, allowed))
+    return None if name == "auto" else name
+
+
 @lru_cache(maxsize=4)
 def _open(source: str, folder: Path, stamps: object) -> Pretrained:
     """The stamps tell a changed folder from the one that is remembered."""
@@ -173,7 +179,7 @@ def _blueprint(folder: Path) -> tuple[Blueprint, Graph]:
 def _require_task(source: str, found: str, wanted: str | None) -> None:
     if wanted not in (None, found):
         kind, example = _KINDS[str(wanted)]
-        raise PropertyError(f"{source} is {_KINDS[found][0]}, and this task needs {kind}, such as {example}.")
+        raise DataError(f"{source} is {_KINDS[found][0]}, and this task needs {kind}, such as {example}.")
 
 
 def _require_weights(source: str, folder: Path) -> None:

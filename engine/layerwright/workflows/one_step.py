@@ -28,6 +28,7 @@ from layerwright.model.model import logger
 from layerwright.network import Network
 from layerwright.network.folder import check_destination
 from layerwright.network.network import WeightsReset
+from layerwright.pretrained import download
 from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
 from layerwright.training import TrainingSettings
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
@@ -65,7 +66,7 @@ def train(
     to hold out. `network` is one's own network, of which a copy is trained; `from_model` goes on from a model's weights
     and preprocessing. With `out` the model is saved there, and training keeps a checkpoint for `resume` beside it.
     `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`;
-    and those of the task's settings, such as `false_alarm_rate`.
+    and those of the task's settings, such as `false_alarm_rate`, or `pretrained`, which downloads a model if it names one.
     """
     check_seed(seed)
     reading, compute, chosen, of_task = _sort_options(options)
@@ -81,10 +82,12 @@ def train(
         logger.warning("There is no checkpoint of %s, so training starts from the beginning.", out)
     if network is not None and from_model is not None:
         raise PropertyError("Give a network or a model to go on from, not both.")
+    if "pretrained" in of_task and (network is not None or from_model is not None):
+        raise PropertyError("Give a pretrained model or a network or model of your own to go on from, not both.")
     earlier = load(from_model) if isinstance(from_model, str | os.PathLike) else from_model
     if earlier is not None:
+        _require_trainable(earlier)
         network = earlier.network
-        network.runtime.store.require_master("it can't be trained")
     wanted = task_for_options(of_task, find_task(task) if task else None)
     targets, ignored = _names(target), _names(ignore)
     kinds: dict[Kind, list[str]] = {"number": _names(number), "category": _names(category), "date": _names(date)}
@@ -120,7 +123,10 @@ def train(
 
     split, other = _hold_out(validation, job.reading(reading, validation), columns)
     split = split.replace(group_by=group_by or split.group_by, order_by=order_by or split.order_by)
-    prepared = job.prepare(table, columns, split, seed, preprocessing, job.settings.replace(**of_task))
+    task_settings = job.settings.replace(**of_task)
+    if source := getattr(task_settings, "pretrained", None):
+        download(source)
+    prepared = job.prepare(table, columns, split, seed, preprocessing, task_settings)
     settings = job.starter_training(prepared)
     if preprocessing is not None:
         settings = settings.replace(
@@ -141,13 +147,26 @@ def train(
     return model
 
 
+def _require_trainable(model: Model) -> None:
+    if model.task and not model.task.trains:
+        source = model.task.facts(model.preprocessing).get("pretrained", "NAME")
+        raise PropertyError(
+            f"That model is for {model.task.name}, which isn't trained. To fine-tune its network on labelled data, "
+            f"use --pretrained {source} (pretrained=) in place of --from."
+        )
+    model.network.runtime.store.require_master(
+        f"it can't be trained; if it was imported, fine-tune the original with {option('pretrained')}"
+    )
+
+
 def _names(names: Names) -> list[str]:
     return [] if names is None else [str(names)] if isinstance(names, str | int) else list(map(str, names))
 
 
 def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings, dict[str, Any], dict[str, Any]]:
     families = (ReadOptions, ComputeSettings, TrainingSettings)
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in options.items()}
+    given = {name: value for name, value in given.items() if value is not None}
     of_tasks = [name for task in TASKS.values() for name in task.settings.properties()]
     allowed = [*(name for family in families for name in family.properties()), *of_tasks]
     for name in given:
