@@ -66,7 +66,7 @@ def train(
     to hold out. `network` is one's own network, of which a copy is trained; `from_model` goes on from a model's weights
     and preprocessing. With `out` the model is saved there, and training keeps a checkpoint for `resume` beside it.
     `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`;
-    and those of the task's settings, such as `false_alarm_rate`, or `pretrained`, which downloads a model if it names one.
+    and those of the task's settings, such as `false_alarm_rate`, or `pretrained`, whose model is downloaded.
     """
     check_seed(seed)
     reading, compute, chosen, of_task = _sort_options(options)
