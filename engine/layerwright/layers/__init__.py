@@ -5,6 +5,7 @@ from layerwright.layers.base import Layer, WeightedLayer, register_layer
 from layerwright.layers.basic import Activation, Dense, Dropout, Input
 from layerwright.layers.blocks import ResidualBlock, TransformerBlock
 from layerwright.layers.convolution import Conv1d, Conv2d, Upsample
+from layerwright.layers.detection import Detection, NonMaxSuppression
 from layerwright.layers.embedding import Embedding, Masking
 from layerwright.layers.normalisation import BatchNorm, LayerNorm, RmsNorm
 from layerwright.layers.pooling import (
@@ -35,6 +36,7 @@ __all__ = [
     "Conv1d",
     "Conv2d",
     "Dense",
+    "Detection",
     "Dropout",
     "Embedding",
     "FirstStep",
@@ -51,6 +53,7 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "Multiply",
+    "NonMaxSuppression",
     "Periodic",
     "Permute",
     "Reshape",

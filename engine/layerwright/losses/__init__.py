@@ -2,12 +2,14 @@
 
 from layerwright.losses.base import Loss
 from layerwright.losses.classes import BinaryCrossEntropy, CrossEntropy, WeightedSquaredError
+from layerwright.losses.detection import DetectionLoss
 from layerwright.losses.errors import AbsoluteError, Huber, MeanSquaredError, Minkowski, NormalizedSquaredError
 
 __all__ = [
     "AbsoluteError",
     "BinaryCrossEntropy",
     "CrossEntropy",
+    "DetectionLoss",
     "Huber",
     "Loss",
     "MeanSquaredError",

@@ -1,0 +1,1 @@
+"""The parts of object detection: the starter detector, its samples, its scores and its pictures."""
