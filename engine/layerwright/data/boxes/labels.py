@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+MAX_CLASSES = 1000
+MAX_BOXES = 1000
+"""In one image."""
+
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
