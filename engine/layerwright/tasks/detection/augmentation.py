@@ -1,71 +1,75 @@
-"""Random changes to training images, which their boxes follow."""
+"""Random changes to training images, which their boxes follow. Boxes are in pixels here."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from layerwright.data.boxes.labels import Boxes
+from layerwright.data.augmentation import Mirror
+from layerwright.data.boxes import Boxes
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
+TILES = 4
 
-Flips = Literal["none", "horizontal", "both"]
-Size = tuple[int, int]
-Labelled = tuple["Image", Boxes]
+Labelled = tuple[np.ndarray, Boxes]
 
-BACKGROUND = (128, 128, 128)
-
+# The most that each change does at a strength of 1.
 _ZOOM = 1.3
 _STRETCH = 1.1
 _LEAST_VISIBLE = 0.35
-_CONTRAST, _BRIGHTNESS, _TINT = 0.25, 0.1, 0.04
 
 
-def mosaic(tiles: Sequence[Labelled], size: Size, flips: Flips, random: np.random.Generator) -> Labelled:
-    """Four images that meet at a random point, each zoomed and flipped by chance. Boxes are in pixels."""
-    from PIL import Image
+def mirrored(pixels: np.ndarray, boxes: Boxes, mirror: Mirror, random: np.random.Generator) -> Labelled:
+    for axis in {"never": (), "left_right": (0,), "both_ways": (0, 1)}[mirror]:
+        if random.random() < 0.5:
+            pixels, boxes = np.flip(pixels, 1 - axis), boxes.mirrored(axis, pixels.shape[1 - axis])
+    return pixels, boxes
 
-    canvas, kept = Image.new("RGB", size, BACKGROUND), []
-    x, y = (int(random.integers(extent + 1)) for extent in size)
-    areas = np.array([[0, 0, x, y], [x, 0, size[0], y], [0, y, x, size[1]], [x, y, *size]])
-    for (image, boxes), area in zip(tiles, areas[np.argsort(-(areas[:, 2:] - areas[:, :2]).prod(1))], strict=True):
-        image, boxes = _flipped(image, boxes, flips, random)
-        kept.append(_paste(canvas, area, image, boxes, random))
+
+def mosaic(tiles: Sequence[Labelled], strength: float, random: np.random.Generator) -> Labelled:
+    """Parts of four zoomed images that meet at a random point. The first image gets the largest part."""
+    first = tiles[0][0]
+    height, width, _ = first.shape
+    canvas = np.full(first.shape, first[::8, ::8].mean(), np.float32)
+    x, y = random.integers((width + 1, height + 1))
+    areas = np.array([[0, 0, x, y], [x, 0, width, y], [0, y, x, height], [x, y, width, height]])
+    areas = areas[np.argsort(-(areas[:, 2:] - areas[:, :2]).prod(1))]
+    kept = [_paste(canvas, area, *tile, strength, random) for tile, area in zip(tiles, areas, strict=True)]
     return canvas, Boxes.joined(kept)
 
 
-def _flipped(image: "Image", boxes: Boxes, flips: Flips, random: np.random.Generator) -> Labelled:
-    from PIL.Image import Transpose
-
-    for axis in range(("none", "horizontal", "both").index(flips)):
-        if random.random() < 0.5:
-            image = image.transpose((Transpose.FLIP_LEFT_RIGHT, Transpose.FLIP_TOP_BOTTOM)[axis])
-            boxes = boxes.mirrored(axis, image.size[axis])
-    return image, boxes
-
-
-def _paste(canvas: "Image", area: np.ndarray, image: "Image", boxes: Boxes, random: np.random.Generator) -> Boxes:
+def _paste(
+    canvas: np.ndarray, area: np.ndarray, pixels: np.ndarray, boxes: Boxes, strength: float, random: np.random.Generator
+) -> Boxes:
     """Fills the area with a random part of the zoomed image, or puts all of it somewhere in the area."""
-    from PIL.Image import Resampling
-
-    zoom = _ZOOM ** random.uniform(-1, 1) * _STRETCH ** random.uniform(-1, 1, 2)
-    room, whole = area[2:] - area[:2], np.array(image.size) * zoom
+    zoom = (_ZOOM ** random.uniform(-1, 1) * _STRETCH ** random.uniform(-1, 1, 2)) ** strength
+    room, whole = area[2:] - area[:2], zoom * pixels.shape[1::-1]
     shown = np.minimum(room, whole.astype(int))
     if not shown.all():
         return boxes[:0]
     start, corner = random.uniform(0, whole - shown), area[:2] + random.integers(room - shown + 1)
-    source = np.concatenate([start / zoom, np.minimum((start + shown) / zoom, image.size)])
-    canvas.paste(image.resize(tuple(shown), Resampling.BILINEAR, tuple(source)), tuple(corner))
+    across, down = ((start[axis] + np.arange(shown[axis]) + 0.5) / zoom[axis] - 0.5 for axis in (0, 1))
+    end = corner + shown
+    canvas[corner[1] : end[1], corner[0] : end[0]] = _sampled(pixels, down, across)
     moved = boxes.scaled(zoom, corner - start)
-    cut = moved.clipped(corner, corner + shown)
-    return cut[cut.areas > _LEAST_VISIBLE * np.minimum(moved.areas, shown.prod() * 2)]
+    cut = moved.clipped(corner, end)
+    # An object that fills most of the part is no background, however much of it is cut off.
+    return cut[cut.areas > _LEAST_VISIBLE * np.minimum(moved.areas, 2 * shown.prod())]
 
 
-def recoloured(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """For one image with values from -1 to 1."""
-    gain = 1 + random.uniform(-_CONTRAST, _CONTRAST) + random.uniform(-_TINT, _TINT, 3)
-    offset = 2 * (random.uniform(-_BRIGHTNESS, _BRIGHTNESS) + random.uniform(-_TINT, _TINT, 3))
-    rows = pixels.reshape(len(pixels), -1)
-    gain, offset = (np.tile(each.astype(np.float32), pixels.shape[1]) for each in (gain, offset))
-    return (rows * gain + offset).reshape(pixels.shape)
+def _sampled(pixels: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Bilinear values at these rising places. Channels are folded into the rows, which keeps NumPy's loops long."""
+    channels = pixels.shape[2]
+    first, last = max(int(across[0]), 0), int(across[-1]) + 2
+    part = pixels[:, first:last]
+    (above, below, lower), (left, right, further) = _between(down, len(part)), _between(across - first, part.shape[1])
+    rows = part[above].reshape(len(down), -1)
+    rows += (part[below].reshape(rows.shape) - rows) * lower[:, None]
+    result, others = (rows.take((each[:, None] * channels + np.arange(channels)).ravel(), 1) for each in (left, right))
+    result += (others - result) * further.repeat(channels)
+    return result.reshape(len(down), len(across), channels)
+
+
+def _between(places: np.ndarray, extent: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pixel before each place, the one after it, and the latter's share."""
+    places = places.clip(0, extent - 1)
+    before = places.astype(np.intp)
+    return before, np.minimum(before + 1, extent - 1), (places - before).astype(np.float32)

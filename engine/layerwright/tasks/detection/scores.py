@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layerwright.data.boxes.labels import Boxes
+from layerwright.data.boxes import Boxes
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -45,7 +45,7 @@ def overlaps(found: np.ndarray, true: np.ndarray, crowd: np.ndarray | bool = Fal
     return shared / joint.clip(1e-30)
 
 
-def match_image(found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _match_image(found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each found box in turn takes the free true box that it overlaps most. Failing that, a crowd makes it ignored."""
     table, levels = overlaps(found, true, crowd), np.arange(len(OVERLAPS))
     hits = np.zeros((len(OVERLAPS), len(found)), bool)
@@ -60,13 +60,21 @@ def match_image(found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> tuple
     return hits, ~hits & (table[:, crowd].max(1, initial=0) >= OVERLAPS[:, None])
 
 
-def match(found: Sequence[Boxes], true: Sequence[Boxes], label: int) -> Matches:
-    confidences, outcomes, true_count = [], [], 0
+def match_classes(found: Sequence[Boxes], true: Sequence[Boxes], classes: int) -> list[Matches]:
+    """For each image its found and its true boxes; gives the matches of each class."""
+    by_class: list[list[tuple[Boxes, Boxes]]] = [[] for _ in range(classes)]
     for guesses, actual in zip(found, true, strict=True):
-        guesses, actual = guesses[guesses.labels == label], actual[actual.labels == label]
+        for label in {*guesses.labels.tolist(), *actual.labels.tolist()} & {*range(classes)}:
+            by_class[label].append((guesses[guesses.labels == label], actual[actual.labels == label]))
+    return [_matches(images or [(Boxes.of([], []),) * 2]) for images in by_class]
+
+
+def _matches(images: Sequence[tuple[Boxes, Boxes]]) -> Matches:
+    confidences, outcomes, true_count = [], [], 0
+    for guesses, actual in images:
         guesses = guesses[np.argsort(-guesses.confidences, kind="stable")[: max(MAX_FOUND, len(actual))]]
         confidences.append(guesses.confidences)
-        outcomes.append(match_image(guesses.corners, actual.corners, actual.crowd))
+        outcomes.append(_match_image(guesses.corners, actual.corners, actual.crowd))
         true_count += int((~actual.crowd).sum())
     joined = np.concatenate(confidences)
     order = np.argsort(-joined, kind="stable")
@@ -76,15 +84,23 @@ def match(found: Sequence[Boxes], true: Sequence[Boxes], label: int) -> Matches:
 
 def scores_of(matches: Sequence[Matches], confidence: float) -> dict[str, float]:
     """Average precision is the mean over the classes that have true boxes. Precision and recall pool all classes."""
-    averages = np.mean([each.precisions().mean(1) for each in matches if each.true_count], 0)
+    each_class = [each.precisions().mean(1) for each in matches if each.true_count]
+    averages = np.mean(each_class, 0) if each_class else OVERLAPS * np.nan
     right, wrong = np.sum([each.counts(confidence) for each in matches], 0)
     return {
         "map50": averages[0],
         "map50_95": averages.mean(),
         "map75": averages[5],
         "precision": right / (right + wrong) if right + wrong else np.nan,
-        "recall": right / sum(each.true_count for each in matches),
+        "recall": right / sum(each.true_count for each in matches) if each_class else np.nan,
     }
+
+
+def mistakes(found: Boxes, true: Boxes) -> tuple[int, int]:
+    """How many of one image's true boxes were missed, and how many of the found ones are wrong."""
+    labels = {*found.labels.tolist(), *true.labels.tolist()}
+    counts = [_matches([(found[found.labels == k], true[true.labels == k])]).counts(0) for k in labels]
+    return int((~true.crowd).sum()) - sum(right for right, _ in counts), sum(wrong for _, wrong in counts)
 
 
 def best_confidence(matches: Sequence[Matches]) -> float | None:
