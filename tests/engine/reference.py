@@ -278,6 +278,57 @@ def residual_block(layer, c, x):
     return activation(change + (x if x.shape == change.shape else normalised("shortcut", x, 1, layer.stride)))
 
 
+@forward_of("detection")
+def detection(layer, c, x):
+    down, across = x.shape[1:3]
+    centres = np.stack(np.indices((down, across))[::-1], -1) + 0.5
+    reach = layer.box_size / 2 * np.exp(np.minimum(x @ c["box_weight"] + c["box_bias"], 8))
+    corners = np.concatenate([centres - reach[..., :2], centres + reach[..., 2:]], -1) / np.tile([across, down], 2)
+    logits = x @ c["class_weight"] + c["class_bias"]
+    return np.concatenate([corners, special.expit(logits.max(-1, keepdims=True)), logits], -1)
+
+
+def _box_areas(a, b):
+    """Of the intersection, the union and the hull."""
+
+    def area(low, high):
+        return np.prod(np.maximum(high - low, 0), -1)
+
+    lows, highs = (a[..., :2], b[..., :2]), (a[..., 2:4], b[..., 2:4])
+    shared = area(np.maximum(*lows), np.minimum(*highs))
+    return shared, sum(map(area, lows, highs)) - shared + 1e-12, area(np.minimum(*lows), np.maximum(*highs)) + 1e-12
+
+
+@forward_of("non_max_suppression")
+def non_max_suppression(layer, c, x):
+    result = x.reshape(len(x), -1, x.shape[-1]).copy()
+    for cells in () if c.training else result:
+        order = np.argsort(-cells[:, 4], kind="stable")
+        shared, joint, _ = _box_areas(cells[order, None], cells[order])
+        labels, kept = cells[order, 5:].argmax(1), np.ones(len(cells), bool)
+        loses_to = np.tril((shared / joint > layer.overlap) & (labels[:, None] == labels), -1)
+        for _ in range(layer.rounds):
+            kept = ~(loses_to & kept).any(1)
+        cells[order[~kept], 4] = 0
+    return result.reshape(x.shape)
+
+
+def _detection_loss(loss, x, y):
+    total, taught, grid = 0.0, 0, np.array(x.shape[2:0:-1])
+    for image, down, across in np.ndindex(x.shape[:3]):
+        boxes, cell = y[image][y[image, :, 4] >= 0], x[image, down, across]
+        cores = np.clip(0.3 * (boxes[:, 2:4] - boxes[:, :2]) * grid, 0.9, 2.5)
+        distances = ((((boxes[:, :2] + boxes[:, 2:4]) / 2 * grid - (across + 0.5, down + 0.5)) / cores) ** 2).sum(1)
+        right = special.expit(-cell[5:])
+        if distances.min(initial=1) < 1:
+            box, taught = boxes[distances.argmin()], taught + 1
+            shared, joint, hull = _box_areas(cell, box)
+            total += loss.box_weight * (1 - (shared / joint - (hull - joint) / hull))
+            right[int(box[4])] = 1 - right[int(box[4])]
+        total -= np.sum((1 - right) ** 2 * np.log(right))
+    return total / max(taught, 1)
+
+
 def _class_weighted(loss, y, if_negative, if_positive):
     share = y.mean()
     balanced = (0.5 / (1 - share), 0.5 / share) if loss.balanced else (1, 1)
@@ -302,4 +353,5 @@ LOSSES = {
     "weighted_squared_error": lambda loss, x, y: _class_weighted(loss, y, (x - y) ** 2, (x - y) ** 2),
     "binary_cross_entropy": lambda loss, x, y: _class_weighted(loss, y, -special.log_expit(-x), -special.log_expit(x)),
     "cross_entropy": _cross_entropy,
+    "detection": _detection_loss,
 }

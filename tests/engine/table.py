@@ -76,6 +76,8 @@ LAYERS = [
     ("transformer_block heads=2 hidden=21", SEQUENCE),
     ("transformer_block heads=2 hidden=9 norm_first=false activation=relu causal=true", SEQUENCE, (5, 6)),
     ("transformer_block heads=3 hidden=9 norm=rms activation=swiglu rotary=true dropout=0.2", SEQUENCE),
+    ("detection classes=3 box_size=2.5", IMAGE),
+    ("non_max_suppression overlap=0.1", (9, 7, 7)),
     ("residual_block filters=6", IMAGE),
     ("residual_block filters=9 stride=2", IMAGE),
     ("residual_block filters=5 kernel=5 activation=tanh", SEQUENCE),
@@ -94,4 +96,5 @@ LOSSES = [
     ("cross_entropy", (19,), "labels"),
     ("cross_entropy class_weights=1,2,0.5 smoothing=0.1", (3,), "labels"),
     ("cross_entropy balanced=true", (4, 5), "labels"),
+    ("detection box_weight=1.5", (9, 7, 8), "boxes"),
 ]

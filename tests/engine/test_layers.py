@@ -50,5 +50,6 @@ def test_loss_gradients(device, loss, shape, kind):
         "numbers": random.standard_normal((rows, *shape)),
         "flags": (random.random((rows, *shape)) < 0.3).astype(float),
         "labels": random.integers(0, shape[-1], (rows, *shape[:-1])),
+        "boxes": np.dstack([random.random((rows, 5, 4)) / 2 + (0, 0, 0.5, 0.5), random.integers(-1, 3, (rows, 5))]),
     }[kind]
     check_gradients(network_for("activation activation=identity", shape, **device), rows, loss, {"tested": targets})

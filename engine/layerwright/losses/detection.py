@@ -25,7 +25,6 @@ class DetectionLoss(Loss):
     kind = "detection"
 
     box_weight: float = prop(2.0, "How much the boxes count beside the classes.", ge=0)
-    rates_boxes: bool = prop(True, "Teach each cell its box's overlap with the true one as its confidence, and not 1.")
 
     def targets(self, values: np.ndarray, output_shape: Shape) -> np.ndarray:
         classes = output_shape[-1] - FIRST_LOGIT
@@ -47,22 +46,18 @@ class DetectionLoss(Loss):
         each_cell, classes = (batch, down * across, 1), channels - FIRST_LOGIT
         *true_box, label, taught = _assigned(target, down, across)
 
-        def box_terms(taught: Expr, *corners: Expr) -> list[Expr]:
+        def box_term(taught: Expr, *corners: Expr) -> Expr:
             found, true = corners[:CORNERS], corners[CORNERS:]
             shared, joint = shared_and_joint_area(found, true)
-            return [taught * (2 - shared / joint - joint / hull_area(found, true)), ops.stop_gradient(shared / joint)]
+            return taught * (2 - shared / joint - joint / hull_area(found, true))
 
-        def class_term(logit: Expr, column: Expr, label: Expr, taught: Expr, overlap: Expr) -> Expr:
-            wanted = ops.where(ops.equal(ops.to_float(column), label), taught * (overlap if self.rates_boxes else 1), 0)
-            return (ops.sigmoid(logit) - wanted) ** 2 * (ops.softplus(logit) - wanted * logit)
+        def class_terms(logit: Expr, column: Expr, label: Expr, taught: Expr) -> list[Expr]:
+            error = ops.where(ops.equal(ops.to_float(column), label) & (taught > 0), -logit, logit)
+            return [ops.sigmoid(error) ** 2 * ops.softplus(error)]
 
-        misplaced, overlap = ops.apply_many(box_terms, taught, *columns(output, CORNERS, each_cell), *true_box)
+        misplaced = ops.apply(box_term, taught, *columns(output, CORNERS, each_cell), *true_box)
         logits = ops.reshape(ops.take_slice(output, -1, FIRST_LOGIT, channels), (*each_cell[:2], classes))
-        (misnamed,) = ops.apply_many(
-            lambda *values: [class_term(*values)],
-            *(logits, ops.positions(classes), label, taught, overlap),
-            shape=each_cell,
-        )
+        (misnamed,) = ops.apply_many(class_terms, logits, ops.positions(classes), label, taught, shape=each_cell)
         return (misnamed + self.box_weight * misplaced) * (taught.size / ops.maximum(ops.total(taught), 1))
 
 

@@ -10,8 +10,8 @@ from layerwright.core.errors import DataError
 from layerwright.core.shapes import Shape
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.boxes import BOXES, Boxes, BoxTable
-from layerwright.data.image_table import FILE, ImageTable
-from layerwright.data.images import naming
+from layerwright.data.image_table import FILE, require_images
+from layerwright.data.images import as_picture, naming
 from layerwright.data.options import counted, shown
 from layerwright.data.pixels import Pixels
 from layerwright.data.table_splits import split_table
@@ -22,7 +22,7 @@ from layerwright.ops.boxes import FIRST_LOGIT
 from layerwright.tasks.base import Prepared, Rows, Task
 from layerwright.tasks.detection import starter
 from layerwright.tasks.detection.fitted import CELL, DetectionPreprocessing, DetectionSettings
-from layerwright.tasks.detection.pictures import PICTURES, class_scores, drawn, precision_curves, shown_pixels
+from layerwright.tasks.detection.pictures import PICTURES, SIDE, class_scores, drawn, precision_curves
 from layerwright.tasks.detection.samples import SCORED_CONFIDENCE, BoxStream, detect, spread
 from layerwright.tasks.detection.scores import best_confidence, match_classes, mistakes, scores_of
 from layerwright.tasks.graphs import end_problems
@@ -75,7 +75,7 @@ class ObjectDetection(Task):
         return BoxStream(preprocessing, [table.files[row] for row in rows], preprocessing.true_boxes(table, rows)[0])
 
     def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> np.ndarray:
-        pixels = Pixels(_images(table).files, preprocessing.shape, keep=False)
+        pixels = Pixels(require_images(table).files, preprocessing.shape, keep=False)
         return pixels.take(spread(len(pixels), _CALIBRATION_IMAGES))
 
     def preview(self, prepared: Prepared) -> tuple[View, ...]:
@@ -86,7 +86,7 @@ class ObjectDetection(Task):
         def gallery(title: str, random: np.random.Generator | None) -> Gallery:
             images, targets = stream.load(np.arange(len(rows)), random)
             boxes = (Boxes.of(used[:, :-1], used[:, -1]) for used in (each[each[:, -1] >= 0] for each in targets))
-            samples = zip(np.rint(images * 255).astype(np.uint8), boxes, rows, strict=True)
+            samples = zip(map(as_picture, images), boxes, rows, strict=True)
             return Gallery(title, tuple(drawn(image, each, fitted.classes, names[row]) for image, each, row in samples))
 
         return (
@@ -125,7 +125,8 @@ class ObjectDetection(Task):
         return preprocessing.model_copy(update={"min_confidence": best or preprocessing.min_confidence})
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
-        files, names, classes = _images(table).files, table.texts(FILE), preprocessing.classes
+        table = require_images(table)
+        files, names, classes = table.files, table.file_names, preprocessing.classes
         found = detect(network, Pixels(files, preprocessing.shape, keep=False), preprocessing.min_confidence)
         boxes = Boxes.joined([each.scaled((file.width, file.height)) for each, file in zip(found, files, strict=True)])
         columns = {
@@ -138,7 +139,7 @@ class ObjectDetection(Task):
         if empty := [name for name, each in zip(names, found, strict=True) if not len(each)]:
             notes.append(f"Nothing was found in {counted(len(empty), 'image')}: {naming(empty)}.")
         first = range(min(len(files), PICTURES))
-        pictures = tuple(drawn(shown_pixels(files[row]), found[row], classes, names[row]) for row in first)
+        pictures = tuple(drawn(table.picture(row, SIDE), found[row], classes, names[row]) for row in first)
         return Predictions(table, columns, tuple(notes), (Gallery("Objects found", pictures),), per_row=False)
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
@@ -150,10 +151,10 @@ class ObjectDetection(Task):
         found = detect(network, Pixels(files, preprocessing.shape, keep=False), min(least, SCORED_CONFIDENCE))
         matches = match_classes(found, true, len(classes))
         usual = match_classes([preprocessing.baseline] * len(rows), true, len(classes))
-        confident, names = [each[each.confidences >= least] for each in found], table.texts(FILE)
+        confident, names = [each[each.confidences >= least] for each in found], table.file_names
         faults = list(map(mistakes, confident, true))
         pictures = tuple(
-            drawn(shown_pixels(files[i]), confident[i], classes, _caption(names[rows[i]], *faults[i]), true[i])
+            drawn(table.picture(rows[i], SIDE), confident[i], classes, _caption(names[rows[i]], *faults[i]), true[i])
             for i in sorted(range(len(rows)), key=lambda i: -sum(faults[i]))[:PICTURES]
         )
         views = (
@@ -162,7 +163,9 @@ class ObjectDetection(Task):
             precision_curves(classes, matches),
         )
         baselines = {"usual_boxes": defined(scores_of(usual, 0))}
-        return Evaluation(defined(scores_of(matches, least)), baselines, counted(len(rows), "image"), views, tuple(notes))
+        return Evaluation(
+            defined(scores_of(matches, least)), baselines, counted(len(rows), "image"), views, tuple(notes)
+        )
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         return Column(name=FILE, kind="image"), Column(name=BOXES, kind="boxes", role="target")
@@ -181,15 +184,9 @@ class ObjectDetection(Task):
         return loaded
 
 
-def _images(table: Table) -> ImageTable:
-    if not isinstance(table, ImageTable):
-        raise DataError(f"Object detection reads an image or a folder of images, and {table.source} is neither.")
-    return table
-
-
 def _labelled(table: Table, rows: np.ndarray | None) -> tuple[BoxTable, np.ndarray]:
     """These rows, or all that have labels."""
-    if not isinstance(_images(table), BoxTable):
+    if not isinstance(require_images(table), BoxTable):
         raise DataError(
             f"{table.source} has no boxes. Give a folder whose images have YOLO (.txt), COCO (.json) or Pascal VOC"
             " (.xml) labels."
@@ -202,7 +199,7 @@ def _labelled(table: Table, rows: np.ndarray | None) -> tuple[BoxTable, np.ndarr
 
 
 def _rarest_classes(table: BoxTable, rows: np.ndarray) -> np.ndarray:
-    """Each image's rarest class, or -1. As strata, they share out rare classes and keep each among the training rows."""
+    """Each image's rarest class, or -1. As strata, they share out rare classes and keep each in training."""
     present = [set(boxes.labels.tolist()) for row in rows if (boxes := table.boxes[row]) is not None]
     images = Counter(label for labels in present for label in labels)
     return np.array([min(sorted(labels), key=images.__getitem__, default=-1) for labels in present])

@@ -81,7 +81,9 @@ def _entries(path: Path, options: ReadOptions) -> list[tuple[list[Path], Marks]]
         place = ".".join(map(str, fault["loc"])) or "its text"
         raise DataError(f"{path} isn't a usable COCO file, because of {place}: {fault['msg']}.") from None
     names = {category.id: category.name.strip() or category.id for category in document.categories}
-    marks = {each.id: Marks((each.width, each.height) if each.width and each.height else None) for each in document.images}
+    marks = {
+        each.id: Marks((each.width, each.height) if each.width and each.height else None) for each in document.images
+    }
     if len(marks) < len(document.images):
         raise DataError(f"{path} gives the same id to several images, so their boxes can't be told apart.")
     for number, each in enumerate(document.annotations):

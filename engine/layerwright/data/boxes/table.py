@@ -51,7 +51,9 @@ class BoxTable(ImageTable):
     def _summary(self, boxes: Boxes | None) -> str:
         if boxes is None:
             return ""
-        return ", ".join(f"{n} × {self.classes[label]}" for label, n in Counter(boxes.labels).most_common()) or "nothing"
+        return (
+            ", ".join(f"{n} × {self.classes[label]}" for label, n in Counter(boxes.labels).most_common()) or "nothing"
+        )
 
 
 def read_boxed(
@@ -61,7 +63,9 @@ def read_boxed(
     whole = folder.resolve()
     placed = [replace(file, path=whole / file.path.relative_to(folder)) for file in files]
     candidates = [*(whole / path.relative_to(folder) for path in others if path.is_file()), *labels_beside(whole)]
-    found = [each for read in (read_coco, read_voc, read_yolo) if (each := read(whole, placed, candidates, options)).marks]
+    found = [
+        each for read in (read_coco, read_voc, read_yolo) if (each := read(whole, placed, candidates, options)).marks
+    ]
     if not found:
         return None
     labelling = max(found, key=lambda each: len(each.marks))

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from layerwright.core.errors import DataError
+from layerwright.core.errors import DataError, PropertyError
 from layerwright.core.properties import prop
 from layerwright.core.shapes import Shape
 from layerwright.data.augmentation import Mirror
@@ -37,14 +37,21 @@ Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
 class DetectionSettings(TaskSettings):
-    image_size: int | None = prop(
-        None, "The longer side of images as the network sees them; none chooses it.", ge=COARSEST_CELL, le=MAX_SIDE
+    image_size: tuple[int, ...] = prop(
+        (),
+        "What images are resized to: the longer side, or height and width. Empty follows the boxes' sizes.",
+        ge=COARSEST_CELL,
+        le=MAX_SIDE,
     )
     augmentation: float = prop(1.0, "How strongly training images are changed at random; 0 for not at all.", ge=0, le=3)
     mirror: Mirror = prop("left_right", "Which mirror images show the same classes.")
     min_confidence: float | None = prop(
         None, "The least confidence of a predicted box; none chooses it on the validation images.", gt=0, le=1
     )
+
+    def check(self) -> None:
+        if len(self.image_size) > 2:
+            raise PropertyError("image_size takes one or two numbers.")
 
 
 class DetectionPreprocessing(Fitted):
@@ -81,8 +88,8 @@ class DetectionPreprocessing(Fitted):
         small = min(np.quantile(sides, 0.1), *(np.median(sides[boxes.labels == k]) for k in np.unique(boxes.labels)))
         native, aspect = np.median([(sqrt(f.width * f.height), f.width / f.height) for f in files], 0)
         side = np.clip(min(_SMALL_BOX / small, 2 * native), np.clip(native, *_SIDES[:2]), _SIDES[2])
-        longer = settings.image_size or min(MAX_SIDE, side * sqrt(max(aspect, 1 / aspect)))
-        size = longer * np.minimum([aspect, 1 / aspect], 1)
+        given = settings.image_size or (min(MAX_SIDE, side * sqrt(max(aspect, 1 / aspect))),)
+        size = np.array(given[::-1]) if len(given) == 2 else given[0] * np.minimum([aspect, 1 / aspect], 1)
         large = not settings.image_size and np.quantile(sides, 0.95) * sqrt(size.prod()) > _LARGE_BOX
         step = COARSEST_CELL * (2 if large else 1)
         width, height = (max(1, round(extent / step)) * step for extent in size)

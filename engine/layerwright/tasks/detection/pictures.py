@@ -2,32 +2,30 @@
 
 from collections.abc import Sequence
 from colorsys import hsv_to_rgb
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from layerwright.data.boxes import Boxes
-from layerwright.data.images import ImageFile, decode
 from layerwright.tasks.detection.scores import RECALLS, Matches, scores_of
 from layerwright.tasks.results import defined, format_score
 from layerwright.tasks.views import Chart, Listing, Picture, Trace
 
-PICTURES = 12
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-_SIDE = 400
+PICTURES = 12
+SIDE = 400
+
 _GOLDEN_TURN = 0.381966
 _CURVES = 8
 
 
-def shown_pixels(file: ImageFile) -> np.ndarray:
-    return decode(file.path, _shown_size(file.width, file.height))
-
-
-def drawn(pixels: np.ndarray, boxes: Boxes, names: Sequence[str], caption: str, true: Boxes | None = None) -> Picture:
+def drawn(image: "Image", boxes: Boxes, names: Sequence[str], caption: str, true: Boxes | None = None) -> Picture:
     """Boxes are shares of the image. Each class has a colour, and `true` boxes are thin and white."""
-    from PIL import Image, ImageDraw
+    from PIL import ImageDraw, ImageOps
 
-    image = Image.fromarray(pixels.squeeze(2) if pixels.shape[2] == 1 else pixels).convert("RGB")
-    image = image.resize(_shown_size(*image.size), Image.Resampling.BILINEAR)
+    image = ImageOps.contain(image.convert("RGB"), (SIDE, SIDE))
     pen, last = ImageDraw.Draw(image), np.subtract(image.size, 1)
     for corners in () if true is None else true.scaled(last).corners:
         pen.rectangle(corners.tolist(), outline="white")
@@ -40,11 +38,6 @@ def drawn(pixels: np.ndarray, boxes: Boxes, names: Sequence[str], caption: str, 
         pen.rectangle((corners[0], place[1], place[0] + pen.textlength(text) + 1, place[1] + 12), colour)
         pen.text(place, text, "white")
     return Picture.of(image, caption)
-
-
-def _shown_size(width: int, height: int) -> tuple[int, int]:
-    scale = _SIDE / max(width, height)
-    return max(1, round(width * scale)), max(1, round(height * scale))
 
 
 def class_scores(names: Sequence[str], matches: Sequence[Matches], confidence: float) -> Listing:
