@@ -36,7 +36,8 @@ def plans(row, precision="fp32", loss="mse"):
     yield Prediction(20, fed, graph.outputs).plan(graph, layout, choose_scheme(graph, precision))
     if precision in ("fp32", "bf16"):
         loss, shape = lw.losses.Loss.registry.resolve(loss), graph.shape(output)
-        target = ((*shape[:-1], 1), "int32") if loss.kind == "cross_entropy" else (shape, "float32")
+        targets = {"cross_entropy": ((*shape[:-1], 1), "int32"), "detection": ((3, 5), "float32")}
+        target = targets.get(loss.kind, (shape, "float32"))
         step = Step(20, fed, (target,), (loss,), Update(lw.optimizers.AdamW(), 0.1, 0.1))
         yield step.plan(graph, layout, choose_scheme(graph, precision, training=True))
 
