@@ -89,6 +89,8 @@ PAGE_ICONS = {
 MENUS: dict[str, list[Action | None]] = {
     "&File": [
         Action("open", "&Open…", lambda w: w.files.choose_and_open(), shortcut="Ctrl+O", icon="folder-open-outline"),
+        Action("open_folder", "Open &folder…", lambda w: w.files.choose_and_open_folder(), shortcut="Ctrl+Shift+O",
+               icon="folder-multiple-image"),
         Action("locate", "Change &data file…", lambda w: w.files.locate_data(), _open),
         None,
         Action("save", "&Save project", lambda w: w.files.save(), _open, "Ctrl+S", "content-save-outline"),

@@ -22,7 +22,10 @@ _PAUSE_MILLISECONDS = 150
 class Header(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.task, self.notice = Choice("Task", {name: task.title for name, task in TASKS.items()}), Notice()
+        self.task, self.notice = (
+            Choice("Task", {name: task.title for name, task in TASKS.items() if task.trains}),
+            Notice(),
+        )
         self.task.setToolTip("What kind of answer the network gives")
         self.task.picked.connect(self._choose_task)
         self.target = Choice("Target")
@@ -33,7 +36,7 @@ class Header(Page):
         for name, choice in self.compute.items():
             choice.picked.connect(partial(self._choose_compute, name))
         for choice in (self.target, self.task, *self.compute.values()):
-            choice.setMinimumContentsLength({self.target: 14, self.task: 13}.get(choice, 9))
+            choice.setMinimumContentsLength({self.target: 14, self.task: 17}.get(choice, 9))
             parts += [label(f"  {choice.accessibleName()}", "muted"), choice]
         self.train, self.pause = context.button("train", "primary"), context.button("pause", "plain")
         self.stop = context.button("stop", "primary")

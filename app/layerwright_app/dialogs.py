@@ -6,13 +6,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from layerwright.data import TABLE_SUFFIXES
+from layerwright.data.arrays import ARRAYS_SUFFIX
+from layerwright.data.readers import IMAGE_SUFFIXES
 from layerwright.workflows import PROJECT_SUFFIX
 
-_TABLE_PATTERNS = " ".join(f"*{suffix}" for suffix in TABLE_SUFFIXES)
-TABLES = f"Tables ({_TABLE_PATTERNS});;All files (*)"
+_DATA_PATTERNS = " ".join(f"*{suffix}" for suffix in (*TABLE_SUFFIXES, ".md", ARRAYS_SUFFIX, *IMAGE_SUFFIXES))
+DATA = TABLES = f"Data ({_DATA_PATTERNS});;All files (*)"
 PROJECTS = f"Layerwright projects (*{PROJECT_SUFFIX})"
 MODELS = "Model folder (*)"
-TABLES_AND_PROJECTS = f"Tables and projects (*{PROJECT_SUFFIX} {_TABLE_PATTERNS});;All files (*)"
+DATA_AND_PROJECTS = f"Data and projects (*{PROJECT_SUFFIX} {_DATA_PATTERNS});;All files (*)"
 
 
 def ask(parent: QWidget, question: str, detail: str, *choices: str, cancel: str = "Cancel") -> str | None:
@@ -34,6 +36,11 @@ def ask(parent: QWidget, question: str, detail: str, *choices: str, cancel: str 
 
 def file_to_open(parent: QWidget, title: str, folder: Path, kinds: str) -> Path | None:
     name, _ = QFileDialog.getOpenFileName(parent, title, str(folder), kinds)
+    return Path(name) if name else None
+
+
+def folder_to_open(parent: QWidget, title: str, folder: Path) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title, str(folder))
     return Path(name) if name else None
 
 

@@ -77,8 +77,18 @@ class Files(QObject):
         return True
 
     def choose_and_open(self) -> None:
-        if path := dialogs.file_to_open(self._window, "Open", self.folder, dialogs.TABLES_AND_PROJECTS):
+        if path := dialogs.file_to_open(self._window, "Open", self.folder, dialogs.DATA_AND_PROJECTS):
             self.open(path)
+
+    def choose_and_open_folder(self) -> None:
+        if path := dialogs.folder_to_open(self._window, "Open a folder of images", self.folder):
+            self.open(path)
+
+    def choose_data(self, title: str) -> Path | None:
+        """A folder if the project's data is one, and else a file."""
+        if any(column.kind == "image" for column in self._document.project.columns):
+            return dialogs.folder_to_open(self._window, title, self.folder)
+        return dialogs.file_to_open(self._window, title, self.folder, dialogs.DATA)
 
     def open(self, path: Path) -> None:
         if path.suffix.lower() != PROJECT_SUFFIX:
@@ -112,7 +122,7 @@ class Files(QObject):
             self._document.close_project()
 
     def locate_data(self) -> None:
-        if path := dialogs.file_to_open(self._window, "Choose the project's data", self.folder, dialogs.TABLES):
+        if path := self.choose_data("Choose the project's data"):
             self._document.read_data("Change the data file", path)
 
     def save(self) -> bool:
@@ -221,7 +231,7 @@ class Files(QObject):
     def _watch_data(self) -> None:
         data = self._document.project.data
         wanted = [str(data.path)] if data and self._document.table else []
-        if (watched := self._watcher.files()) != wanted:
+        if (watched := self._watcher.files() + self._watcher.directories()) != wanted:
             for name in watched:
                 self._watcher.removePath(name)
             for name in wanted:

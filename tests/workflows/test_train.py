@@ -69,7 +69,6 @@ def test_bad_options_are_refused_before_the_data_is_read(tmp_path):
         ({"epoch": 3}, PropertyError, "Did you mean 'epochs'"),
         ({"epochs": 0}, PropertyError, "at least 1"),
         ({"seed": -1}, PropertyError, "seed"),
-        ({"pretrained": "x"}, PropertyError, "This version"),
         ({"device": "cpu", "precision": "tf32"}, DeviceError, "TF32"),
         ({"resume": True}, PropertyError, "needs out"),
         ({"out": write(tmp_path / "letter.txt", "Dear"), "overwrite": True}, FileError, "letter.txt"),

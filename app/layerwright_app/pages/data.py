@@ -1,19 +1,24 @@
 """The Data page: the table, what was decided about it, and the means to decide otherwise."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTabWidget
 
 from layerwright.core.properties import Record, prop
 from layerwright.data import ReadOptions, Table
 from layerwright.data.options import counted
-from layerwright.tasks import TASKS
+from layerwright.data.readers import has_reading_options
+from layerwright.tasks import TASKS, Gallery, Prepared, View
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.columns import ColumnsView
 from layerwright_app.widgets.basics import Notice, as_html, card, column, label, row, scrolling, splitter
 from layerwright_app.widgets.forms import RecordForm
+from layerwright_app.widgets.results import view_widget
 from layerwright_app.widgets.tables import RowsView
 
 _MAX_NOTES = 60
+_OWN_TABS = 2
 
 
 class _Chance(Record):
@@ -32,6 +37,7 @@ class DataPage(Page):
         self.tabs = QTabWidget()
         self.tabs.addTab(self.columns, "Columns")
         self.tabs.addTab(self.preview, "Rows")
+        self._previewed: Prepared | None = None
         heading = row(self.title, self.extent, None, spacing=12)
         table = card(heading, self.notice, self.tabs, grow=self.tabs)
 
@@ -44,9 +50,10 @@ class DataPage(Page):
         self.task_settings, self._task_title = RecordForm(unset="auto"), label("", "heading")
         self.task_settings.edited.connect(self._change_task_settings)
         self._task_card = card(self._task_title, self.task_settings)
+        self._reading_card = card(label("Reading", "heading"), self.reading)
         side = scrolling(
             self._task_card,
-            card(label("Reading", "heading"), self.reading),
+            self._reading_card,
             card(label("Split", "heading"), self.split, self.chance, self.parts),
             card(label("Decided and skipped", "heading"), self.notes),
         )
@@ -80,7 +87,23 @@ class DataPage(Page):
         self.parts.setText(
             ", ".join(f"{len(rows):,} {name}" for name, rows in parts.items() if len(rows)) + " rows" * bool(parts)
         )
+        self._reading_card.setVisible(project.data is None or has_reading_options(project.data.path))
         self._show_notes()
+        if (prepared := document.prepared) is not self._previewed and not document.is_busy:
+            self._previewed = prepared
+            views = partial(TASKS[project.task].preview, prepared) if prepared else tuple
+            document.background.run(views, self._show_previews, lambda _: self._show_previews(()))
+
+    def _show_previews(self, views: tuple[View, ...]) -> None:
+        """Pictures say more than a list of files, so new ones come to the front."""
+        shown, had_any = self.tabs.currentIndex(), self.tabs.count() > _OWN_TABS
+        while old := self.tabs.widget(_OWN_TABS):
+            self.tabs.removeTab(_OWN_TABS)
+            old.deleteLater()
+        for view in views:
+            self.tabs.addTab(view_widget(view), view.title.replace("&", "&&"))
+        is_new = not had_any and views and isinstance(views[0], Gallery)
+        self.tabs.setCurrentIndex(_OWN_TABS if is_new else shown if shown < self.tabs.count() else 0)
 
     def _show_notes(self) -> None:
         table, prepared, model = self.document.table, self.document.prepared, self.columns.columns

@@ -9,8 +9,8 @@ from typing import Any
 from PySide6.QtWidgets import QStackedLayout, QWidget
 
 from layerwright.data import ReadOptions
+from layerwright.data.readers import has_reading_options
 from layerwright.workflows import Run
-from layerwright_app import dialogs
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.runs import main_score
 from layerwright_app.widgets.basics import Choice, Notice, card, column, empty_state, holding, label, row
@@ -66,7 +66,7 @@ class ModelPage(Page):
             self._apply()
 
     def choose_file(self) -> None:
-        if path := dialogs.file_to_open(self, "Choose a table", self.context.files.folder, dialogs.TABLES):
+        if path := self.context.files.choose_data("Choose the data"):
             self.use_file(path)
 
     def use_file(self, path: Path | None) -> None:
@@ -84,7 +84,7 @@ class ModelPage(Page):
         self.run, self.request = self.document.model_run, self.request + 1
         self._compute = self.document.project.compute
         self.reading.show_record(self.options)
-        self._reading_card.setVisible(self.path is not None)
+        self._reading_card.setVisible(self.path is not None and has_reading_options(self.path))
         self.notice.dismiss()
         self.show_result(None)
         if self.run and self.path:

@@ -11,12 +11,13 @@ from layerwright.tasks import Predictions, find_task
 from layerwright_app import dialogs
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage
-from layerwright_app.widgets.basics import card, clear, column, empty_state, holding, label, row
+from layerwright_app.pages.trying import TextTrial
+from layerwright_app.widgets.basics import card, clear, column, empty_state, holding, label, row, splitter
 from layerwright_app.widgets.results import view_widget
 from layerwright_app.widgets.tables import RowsView
 from layerwright_app.worker import jobs
 
-_VIEW_HEIGHT = 240
+_VIEW_HEIGHT = 300
 _CHOICES = {
     "backtest": "Predict each row from the rows before it, in place of the steps to come",
     "uncertainty": "Add intervals for numbers, and name inputs that are beyond the training range",
@@ -29,8 +30,8 @@ class PredictPage(ModelPage):
         self.predictions: Predictions | None = None
         self.title, self.rows = label("", "heading", wrap=True), RowsView("Predictions")
         self._content = QStackedWidget()
-        advice = "Its columns are matched by name, so their order doesn't matter and the target needn't be there."
-        self._content.addWidget(empty_state("Drop a table here", advice, context.button("predict_file", "primary")))
+        advice = "Data of the kind that the model was trained on. Columns are matched by name, and need no target."
+        self._content.addWidget(empty_state("Drop new data here", advice, context.button("predict_file", "primary")))
         heading = row(self.title, context.button("save_predictions", "primary"), grow=self.title)
         self._views = column()
         self._views_holder = holding(self._views)
@@ -40,7 +41,11 @@ class PredictPage(ModelPage):
             box.setToolTip(_CHOICES[name])
             box.clicked.connect(self._apply)
         buttons = [context.button(key, "plain") for key in ("predict_file", "save_model")]
-        self.lay_out([*self.choices.values(), *buttons], self._content)
+        self.trial = TextTrial(context)
+        self.lay_out(
+            [*self.choices.values(), *buttons],
+            splitter("predict", {self.trial: 330, self._content: 250}, vertical=True),
+        )
 
     def start_job(self) -> None:
         chosen: dict[str, Any] = {name: self.choices[name].isChecked() for name in self._offered}
@@ -53,6 +58,7 @@ class PredictPage(ModelPage):
         return ["backtest"] * task.has_backtest + ["uncertainty"] * task.adds_uncertainty if task else []
 
     def show_result(self, result: tuple[ReadOptions, dict[str, Any]] | None) -> None:
+        self.trial.show_run(self.run)
         for name, box in self.choices.items():
             box.setVisible(name in self._offered)
         if result is None or self.path is None:
@@ -90,8 +96,7 @@ class PredictPage(ModelPage):
             return [cells[start:] + cells[:start] for cells in predictions.rows(first, count)]
 
         count = len(predictions)
-        subject = f"{counted(count, 'row')} of" if predictions.per_row else f"{counted(count, 'step')} after"
-        self.title.setText(f"Predictions for the {subject} {self.path.name}")
+        self.title.setText(f"Predictions for {self.path.name}: {counted(count, 'row')}")
         self.rows.show_rows(predictions.names[start:] + predictions.names[:start], len(predictions), fetch)
         self.rows.stress(tuple(predictions.columns))
         self.reading.show_record(self.options, predictions.table.options)
@@ -101,6 +106,8 @@ class PredictPage(ModelPage):
         if self.predictions is None or self.path is None:
             return
         suggestion = self.path.with_name(f"{self.path.stem}-predictions.csv")
-        if path := dialogs.file_to_save(self, "Save the predictions", suggestion, "CSV table (*.csv)"):
+        if path := dialogs.file_to_save(
+            self, "Save the predictions", suggestion, "CSV table (*.csv);;NumPy arrays (*.npz)"
+        ):
             save = partial(self.predictions.save, path)
             self.document.background.run(save, lambda _: self.notice.say(f"Saved {path}.", "info"), self.notice.say)

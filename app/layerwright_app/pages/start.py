@@ -45,16 +45,17 @@ class StartPage(Page):
         for signal in (context.files.recent_changed, THEME.changed):
             signal.connect(self.refresh)
         texts = (
-            label("Drop a table here", "figure"),
-            label("CSV, TSV, Excel, ODS or Parquet, or a saved project", "muted"),
+            label("Drop a file or folder here", "figure"),
+            label("A table (CSV, Excel, Parquet), text, a folder of images, .npz arrays, or a saved project", "muted"),
         )
-        lines = [row(None, part, None) for part in (*texts, context.button("open", "primary"))]
+        buttons = row(context.button("open", "primary"), context.button("open_folder", "plain"))
+        lines = [row(None, part, None) for part in (*texts, buttons)]
         drop = holding(column(*lines, margin=26), "drop")
         self._example_grid, self._recent_grid = QGridLayout(), QGridLayout()
         self._recent_heading = label("Recent projects", "heading")
         self.examples: list[QPushButton] = []
         self.recent: list[QPushButton] = []
-        heading = column(label("Layerwright", "title"), label("Open a table and press Train.", "muted"), spacing=2)
+        heading = column(label("Layerwright", "title"), label("Open your data and press Train.", "muted"), spacing=2)
         lists = (label("Examples", "heading"), self._example_grid, self._recent_heading, self._recent_grid)
         content = holding(column(None, heading, drop, *lists, None, spacing=12))
         content.setFixedWidth(_WIDTH)

@@ -19,7 +19,7 @@ from layerwright_app.widgets.numbers import compact, duration, figure
 from layerwright_app.widgets.plots import CurvePlot, Series
 
 _MAIN_SETTINGS = ("epochs", "max_seconds", "patience", "batch_size", "rate")
-_QUANTITIES = {"loss": "Loss", "learning_rate": "Learning rate"}
+_QUANTITIES = {"loss": "Loss", "score": "Score", "learning_rate": "Learning rate"}
 
 
 class TrainPage(Page):
@@ -35,7 +35,7 @@ class TrainPage(Page):
         self.plot.hovered.connect(self._readout.setText)
         self.quantity, self.logarithmic = Choice("Curve", _QUANTITIES), QCheckBox("Log scale")
         self.quantity.setMinimumContentsLength(10)
-        self._quantity = "loss"
+        self._quantity, self._y_title = "loss", "Loss"
         self.quantity.select(self._quantity)
         self.quantity.picked.connect(self._choose_quantity)
         self.logarithmic.toggled.connect(self.plot.set_logarithmic)
@@ -62,7 +62,8 @@ class TrainPage(Page):
         self.setLayout(column(splitter("train", {settings: 275, middle: 595, card(scrolling(storage)): 300})))
 
     def redraw(self) -> None:
-        self.settings.allowed["loss"] = find_task(self.document.project.task).losses
+        task, prepared = find_task(self.document.project.task), self.document.prepared
+        self.settings.allowed["loss"] = task.losses_for(prepared) if prepared else task.losses
         self.settings.show_record(self.document.project.training)
         self.compute.show_record(self.document.project.compute)
         self.runs.redraw()
@@ -79,7 +80,8 @@ class TrainPage(Page):
 
     def _choose_quantity(self, quantity: str) -> None:
         self._quantity = quantity
-        self.plot.set_titles("Epoch", _QUANTITIES[quantity])
+        # Scores can be zero or negative, and differ most near their top.
+        self.logarithmic.setChecked(quantity != "score")
         self._show_progress()
 
     def _show_progress(self) -> None:
@@ -97,12 +99,19 @@ class TrainPage(Page):
         if self._quantity == "loss":
             curves = {"Training": history.loss, "Validation": history.validation_loss}
             earlier = [run.history.validation_loss or run.history.loss for run in others]
+        elif self._quantity == "score":
+            curves = {f"Validation {history.score_name}": history.validation_score}
+            earlier = [run.history.validation_score * (run.history.score_name == history.score_name) for run in others]
         else:
             curves = {"Learning rate": history.learning_rate}
             earlier = [run.history.learning_rate for run in others]
         series = [Series.by_epoch(name, values, index) for index, (name, values) in enumerate(curves.items())]
         for index, (run, values) in enumerate(zip(others, earlier, strict=True)):
             series.append(Series.by_epoch(f"Run {run.name}", values, 2 + index, dashed=True))
+        title = history.score_name if self._quantity == "score" and history.score_name else _QUANTITIES[self._quantity]
+        if title != self._y_title:
+            self._y_title = title
+            self.plot.set_titles("Epoch", title)
         self.plot.show_series([each for each in series if each.has_points])
         self.plot.mark(history.best_epoch or None, f"best: {history.best_epoch:,}")
 
@@ -125,7 +134,7 @@ class TrainPage(Page):
         if trainer.is_active:
             return trainer.activity, "info"
         if run is None:
-            return "Press Train. The starter network and these settings suit most tables.", "info"
+            return "Press Train. The starter network and these settings suit most data.", "info"
         if run.evaluation is None:
             return f"Run {run.name} was interrupted." + " It can be resumed." * run.can_resume, "warning"
         advice = advise(run)

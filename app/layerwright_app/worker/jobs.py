@@ -1,6 +1,7 @@
 """What the worker does. Each job takes its `Link` last, and makes the same calls as the command line."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import nan
 from pathlib import Path
 from time import monotonic
@@ -8,6 +9,7 @@ from typing import Any
 
 from layerwright.core.devices import ComputeSettings, Placement
 from layerwright.data import ReadOptions
+from layerwright.model import Model, load
 from layerwright.network import Network
 from layerwright.network.storage import Storage, StorageState
 from layerwright.tasks import Evaluation
@@ -76,6 +78,7 @@ class _Reporter:
 
 
 def train(project: Project, runs_folder: Path, resume: bool, link: Link) -> Path:
+    _kept_model.cache_clear()
     reporter = _Reporter(link)
     reporter.progress(Progress("compiling", "Reading the data"))
     run = project.run(
@@ -98,6 +101,20 @@ def predict(
     """How the table was read, and the other fields of the predictions. The table itself can't leave this process."""
     predictions = run.model(**dict(project.compute)).predict(path, **choices, **dict(reading))
     return predictions.table.options, {name: value for name, value in vars(predictions).items() if name != "table"}
+
+
+def reply(run: Run, compute: ComputeSettings, text: str, sampling: dict[str, Any], link: Link) -> None:
+    written = (run.model_folder / "model.json").stat().st_mtime_ns
+    for piece in _kept_model(run.model_folder, written, compute).stream(text, **sampling):
+        link.report(piece)
+        if link.stopped.is_set():
+            break
+
+
+@lru_cache(1)
+def _kept_model(folder: Path, written: int, compute: ComputeSettings) -> Model:
+    """Loading and planning take far longer than a short answer does."""
+    return load(folder, **dict(compute))
 
 
 def compare(project: Project, run: Run, path: Path | None, reading: ReadOptions, link: Link) -> Comparison:

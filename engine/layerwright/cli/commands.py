@@ -25,10 +25,17 @@ from layerwright.cli.options import (
     with_reading_options,
 )
 from layerwright.cli.progress import TrainingDisplay, notices
+from layerwright.core.errors import PropertyError
 
 if TYPE_CHECKING:
     from layerwright.tasks import Evaluation
     from layerwright.training import History
+
+
+_TASKS = (
+    "regression, classification, forecasting, anomaly_detection, image_classification, object_detection,"
+    " text_classification, language_modeling, translation or generic; guessed if not given."
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -56,9 +63,7 @@ def train(
     data: Data,
     out: Annotated[Path, valued("MODEL", "The folder to write the model to.")],
     target: Annotated[list[str] | None, valued("COLUMN", "A column to predict; guessed if not given.")] = None,
-    task: Annotated[
-        str | None, valued("TASK", "regression, classification, forecasting or anomaly_detection.", "--task")
-    ] = None,
+    task: Annotated[str | None, valued("TASK", _TASKS, "--task")] = None,
     ignore: Annotated[list[str] | None, valued("COLUMN", "A column not to use.")] = None,
     number: Annotated[list[str] | None, valued("COLUMN", "A column to use as numbers.")] = None,
     category: Annotated[list[str] | None, valued("COLUMN", "A column to use as categories.")] = None,
@@ -79,6 +84,11 @@ def train(
     from_model: Annotated[Path | None, valued("MODEL", "Go on training this model.", "--from")] = None,
     epochs: Annotated[int | None, valued("N", "Passes over the training rows.")] = None,
     max_seconds: Annotated[float | None, valued("S", "A time budget, which the schedule fits itself to.")] = None,
+    loss: Annotated[str | None, valued("NAME", "Such as mse, mae, huber or cross_entropy.")] = None,
+    optimizer: Annotated[str | None, valued("NAME", "Such as adam, sgd, lbfgs or levenberg_marquardt.")] = None,
+    settings: Annotated[
+        list[str] | None, valued("NAME=VALUE", "Any other setting of training or of the task.", "--set")
+    ] = None,
     seed: Annotated[int, valued("N", "Seeds the split, the first weights and the shuffling.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
@@ -89,11 +99,16 @@ def train(
         str | None, valued("NAME_OR_FOLDER", "Fine-tune this model from Hugging Face or a folder.")
     ] = None,
 ) -> None:
-    """Train a model on a table."""
+    """Train a model."""
     from layerwright import workflows
 
+    options = {name: value for name, value in context.params.items() if name != "settings"}
+    for name, equals, value in (each.partition("=") for each in settings or ()):
+        if not equals or (name := name.strip().replace("-", "_")) in options:
+            raise PropertyError(f"--set takes NAME=VALUE, for a setting with no option of its own, and not {name!r}.")
+        options[name] = value
     with TrainingDisplay() as display:
-        model = workflows.train(**context.params, on_progress=display.on_progress)
+        model = workflows.train(**options, on_progress=display.on_progress)
     _conclude(model.history, model.evaluation, out)
 
 
@@ -135,12 +150,13 @@ def predict(
     uncertainty: Annotated[bool, flag("--uncertainty", "Add intervals, and flag inputs beyond training.")] = False,
     backtest: Annotated[bool, flag("--backtest", "Forecasting: predict each row from the earlier ones.")] = False,
 ) -> None:
-    """Predict each row of a table, or the next steps of a series."""
+    """Predict each row, image or sample, or the next steps of a series."""
     from layerwright.data.options import counted
-    from layerwright.data.outputs import CSV_SUFFIXES, check_output
+    from layerwright.data.outputs import check_output
     from layerwright.model import load
+    from layerwright.tasks.results import PREDICTION_SUFFIXES
 
-    check_output(out, CSV_SUFFIXES, data)
+    check_output(out, PREDICTION_SUFFIXES, data)
     with notices():
         predictions = load(model, device, precision, threads).predict(
             data, backtest=backtest, uncertainty=uncertainty, **reading_of(context)
@@ -161,7 +177,7 @@ def evaluate(
     precision: InferencePrecision = "auto",
     threads: Threads = None,
 ) -> None:
-    """Score a model on a table, beside simple baselines."""
+    """Score a model, beside simple baselines."""
     from layerwright.model import load
     from layerwright.workflows import write_report
 

@@ -1,5 +1,6 @@
 """The arrays of an .npz file, as the columns of a table."""
 
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,6 +14,8 @@ from layerwright.data.options import ReadOptions, check_width, shown
 
 ARRAYS_SUFFIX = ".npz"
 
+_PARTS = "train|test|val|valid|validation"
+_PART = re.compile(f"(?i)^({_PARTS})_|_({_PARTS})$")
 _TARGET_NAMES = ("y", "target", "targets", "label", "labels", "output", "outputs")
 
 
@@ -20,7 +23,7 @@ class Arrays(Listed):
     """An array's first axis counts the samples. A cell shows a single number, and else the sample's shape."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        found = _load(path)
+        found, notes = _one_part(_load(path))
         usable = {name: array for name, array in found.items() if array.ndim and array.dtype.kind in "fiub"}
         lengths = [len(array) for array in usable.values() if array.size]
         if not lengths:
@@ -28,7 +31,7 @@ class Arrays(Listed):
         count = max(lengths, key=lambda length: (lengths.count(length), length))
         self.arrays = {name: array for name, array in usable.items() if len(array) == count and array.size}
         check_width(str(path), len(self.arrays))
-        notes = [
+        notes += [
             f"Left out {shown(name)}: it isn't an array of numbers with {count:,} rows, as the others are."
             for name in found
             if name not in self.arrays
@@ -52,6 +55,18 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
         raise DataError(f"Can't read {path} as NumPy arrays: {error}. Save it with numpy.savez.") from None
+
+
+def _one_part(arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Of x_train, x_test and the like, those for training if there are any, and under the name x."""
+    matches = {name: _PART.search(name) for name in arrays}
+    parts = {name: (match[1] or match[2]).lower() for name, match in matches.items() if match}
+    chosen = "train" if "train" in parts.values() else next(iter(parts.values()), "")
+    others = [name for name, part in parts.items() if part != chosen]
+    kept = {_PART.sub("", name): array for name, array in arrays.items() if name not in others}
+    if len(kept) + len(others) < len(arrays):
+        return arrays, []
+    return kept, [f"Only the {chosen} arrays are read, not {', '.join(map(shown, others))}."] * bool(others)
 
 
 def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

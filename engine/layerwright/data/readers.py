@@ -47,6 +47,11 @@ def read_table(
     return table
 
 
+def has_reading_options(path: Path) -> bool:
+    """Whether `ReadOptions` make any difference to it."""
+    return not path.is_dir() and path.suffix.lower() not in (ARRAYS_SUFFIX, *IMAGE_SUFFIXES)
+
+
 def sheet_names(path: str | os.PathLike[str]) -> tuple[str, ...]:
     """The sheets of a workbook; none for any other file."""
     with _reading(str(path)):

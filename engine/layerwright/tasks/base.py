@@ -65,6 +65,8 @@ class Task(ABC):
     """False where models only come from `import`."""
     reads_text: ClassVar[bool] = False
     """Whether it has a `reply`."""
+    sampling: ClassVar[Record | None] = None
+    """The options of its `reply`, with their defaults."""
     curve_metric: str = ""
     """The name of its `curve_score`, if it has one."""
     settings: ClassVar[TaskSettings] = TaskSettings()
@@ -75,6 +77,14 @@ class Task(ABC):
     def reading(self, options: ReadOptions, source: TableSource) -> ReadOptions:
         """The options with which this task's data is read, given the user's."""
         return options
+
+    def settings_for_loss(self, settings: Any, loss: str) -> TaskSettings:
+        """The task's settings, with whatever follows from the loss that the user chose."""
+        return settings
+
+    def losses_for(self, prepared: Prepared) -> tuple[str, ...]:
+        """Those of `losses` that fit this data."""
+        return self.losses
 
     def arranged(self, table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
         """Guessed columns, with the kinds and roles that they have once this task is chosen."""
@@ -217,7 +227,10 @@ def blocks(rows: int, features: int) -> Iterator[slice]:
 
 
 def finite_outputs(network: Network, features: np.ndarray, logits: bool = False) -> np.ndarray:
-    outputs = np.asarray(network.predict(features, logits=logits))
+    return require_finite_outputs(np.asarray(network.predict(features, logits=logits)))
+
+
+def require_finite_outputs(outputs: np.ndarray) -> np.ndarray:
     if not np.isfinite(outputs).all():
         raise DataError("The network's outputs aren't finite. Train it again with a lower learning rate.")
     return outputs

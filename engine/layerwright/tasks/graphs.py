@@ -1,5 +1,7 @@
 """Keeping the two ends of a network in step with the data."""
 
+from collections.abc import Sequence
+
 from layerwright.core.errors import GraphError
 from layerwright.core.shapes import Shape, format_shape
 from layerwright.graph import Graph, Problem
@@ -24,19 +26,24 @@ def with_ends(graph: Graph, input_shape: Shape, output_shape: Shape) -> Graph:
 
 
 def end_problems(graph: Graph, input_shape: Shape, output_shape: Shape) -> tuple[Problem, ...]:
+    return shape_problems(graph, [input_shape], [output_shape])
+
+
+def shape_problems(graph: Graph, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> tuple[Problem, ...]:
     """The graph's own problems, or else why it doesn't fit data of these shapes."""
     if graph.problems:
         return graph.problems
-    for labels, what in ((graph.inputs, "input"), (graph.outputs, "output")):
-        if len(labels) != 1:
+    for labels, shapes, what in ((graph.inputs, inputs, "input"), (graph.outputs, outputs, "output")):
+        if len(labels) != len(shapes):
+            needed = f"one {what}" if len(shapes) == 1 else f"{len(shapes)} {what}s"
             return (
-                Problem(labels[-1], f"This task needs one {what}, and there are {len(labels)}: {', '.join(labels)}."),
+                Problem(labels[-1], f"This task needs {needed}, and there are {len(labels)}: {', '.join(labels)}."),
             )
-    ends = ((graph.inputs[0], _input_shape(graph), input_shape), (graph.outputs[0], _output_shape(graph), output_shape))
+    actual = [*(_input_shape(graph, index) for index in range(len(inputs))), *map(graph.shape, graph.outputs)]
     return tuple(
-        Problem(label, f"Its shape is {format_shape(actual or ())}, and the data needs {format_shape(needed)}.")
-        for label, actual, needed in ends
-        if actual != needed
+        Problem(label, f"Its shape is {format_shape(shape)}, and the data needs {format_shape(wanted)}.")
+        for label, shape, wanted in zip((*graph.inputs, *graph.outputs), actual, (*inputs, *outputs), strict=True)
+        if shape != wanted
     )
 
 
@@ -45,8 +52,8 @@ def require_ends(graph: Graph, input_shape: Shape, output_shape: Shape) -> None:
         raise GraphError("\n".join(map(str, problems)))
 
 
-def _input_shape(graph: Graph) -> Shape:
-    layer = graph[graph.inputs[0]].layer
+def _input_shape(graph: Graph, index: int = 0) -> Shape:
+    layer = graph[graph.inputs[index]].layer
     assert isinstance(layer, Input)
     return layer.shape
 

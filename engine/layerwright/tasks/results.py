@@ -1,7 +1,10 @@
 """What predicting and evaluating give."""
 
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +12,15 @@ from pydantic import TypeAdapter
 
 from layerwright.core.errors import DataError, unknown_name
 from layerwright.core.files import PathLike, replacing
-from layerwright.data import Table, read_table
+from layerwright.data import Listed, ReadOptions, Table
+from layerwright.data.arrays import ARRAYS_SUFFIX
+from layerwright.data.options import MAX_COLUMNS
 from layerwright.data.outputs import CSV_SUFFIXES, check_output
 from layerwright.tasks.views import View, view_from_json, view_to_json
+
+PREDICTION_SUFFIXES = (*CSV_SUFFIXES, ARRAYS_SUFFIX)
+
+_SHOWN_NUMBERS = 8
 
 Scores = dict[str, float | None]
 """Scores by name. One that these rows leave undefined, such as R2 of a constant, is None."""
@@ -70,6 +79,12 @@ def defined(scores: Mapping[str, float]) -> Scores:
     return {name: float(score) if np.isfinite(score) else None for name, score in scores.items()}
 
 
+def error_scores(errors: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarray]:
+    """For each column."""
+    squared = np.mean(errors**2, axis=0)
+    return {"r2": 1 - squared / actual.var(axis=0), "mae": np.abs(errors).mean(axis=0), "rmse": np.sqrt(squared)}
+
+
 def format_score(score: float | None) -> str:
     return "-" if score is None else f"{score:,.0f}" if 1e4 <= abs(score) < 1e12 else f"{score:.4g}"
 
@@ -116,21 +131,44 @@ class Predictions:
 
     def rows(self, start: int = 0, count: int = 100) -> list[tuple[str, ...]]:
         """Some rows as text, in the order of `names`."""
-        answers = [
-            [
-                cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.7g}"
-                for cell in values[start : start + count]
-            ]
-            for values in self.columns.values()
-        ]
+        answers = [[_cell_text(cell) for cell in values[start : start + count]] for values in self.columns.values()]
         if not self.per_row:
             return list(zip(*answers, strict=True))
         return [(*cells, *added) for cells, *added in zip(self.table.rows(start, count), *answers, strict=True)]
 
     def save(self, path: PathLike) -> None:
-        """Writes a CSV file, whole or not at all, and never over the file that the rows came from."""
-        check_output(path, CSV_SUFFIXES, self.table.path)
-        added = list(self.columns.values())
-        table = self.table if self.per_row else read_table({self.names[0]: added.pop(0)})
+        """Writes a CSV or .npz file, whole or not at all, and never over the file that the rows came from."""
+        check_output(path, PREDICTION_SUFFIXES, self.table.path)
         with replacing(path) as temporary:
-            table.write_csv(temporary, self.names, added)
+            (self._write_arrays if Path(path).suffix.lower() == ARRAYS_SUFFIX else self._write_csv)(temporary)
+
+    def _write_arrays(self, path: Path) -> None:
+        arrays: dict[str, Any] = {
+            f"{n}.npy": v.astype(str) if v.dtype == object else v for n, v in self.columns.items()
+        }
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, values in arrays.items():
+                with archive.open(name, "w", force_zip64=True) as file:
+                    np.save(file, values)
+
+    def _write_csv(self, path: Path) -> None:
+        """An array in each row becomes a column for each of its numbers."""
+        if sum(prod(values.shape[1:]) for values in self.columns.values()) > MAX_COLUMNS:
+            raise DataError(f"The predictions have over {MAX_COLUMNS:,} numbers a row. Save them as an .npz file.")
+        names, added = list(self.names[: -len(self.columns)]), []
+        for name, values in self.columns.items():
+            for index in np.ndindex(values.shape[1:]):
+                names.append("_".join([name, *map(str, index)]))
+                added.append(values[:, *index])
+        table = (
+            self.table
+            if self.per_row
+            else Listed(None, {names[0]: list(map(str, added.pop(0)))}, {}, None, ReadOptions())
+        )
+        table.write_csv(path, names, added)
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, np.ndarray):
+        return " ".join(f"{value:.4g}" for value in cell.ravel()[:_SHOWN_NUMBERS]) + " …" * (cell.size > _SHOWN_NUMBERS)
+    return cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.7g}"

@@ -47,8 +47,8 @@ def train_model(
     notes: tuple[str, ...] = (),
 ) -> Model:
     """Trains a compiled network. The model's evaluation is on the most independent rows that there are."""
-    if settings.loss.kind not in task.losses:
-        raise PropertyError(f"{task.title} can't use the loss {settings.loss.kind}. Use {', '.join(task.losses)}.")
+    if settings.loss.kind not in (losses := task.losses_for(prepared)):
+        raise PropertyError(f"{task.title} can't use the loss {settings.loss.kind}. Use {', '.join(losses)}.")
     table, split, preprocessing = prepared.table, prepared.split, prepared.preprocessing
     found = [*notes, *table.notes, *prepared.notes]
     training = task.samples(preprocessing, table, split.training, found)

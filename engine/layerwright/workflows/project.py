@@ -209,7 +209,7 @@ class Project:
         task = find_task(self.task)
         graph, starter = task.starter_graph(prepared), task.starter_training(prepared)
         chosen = {name: value for name, value in self.training if value != getattr(self.starter_training, name)}
-        if self.training.loss.kind not in task.losses:
+        if self.training.loss.kind not in task.losses_for(prepared):
             chosen.pop("loss", None)
         project = self.replace(training=starter.replace(**chosen), starter_training=starter)
         if len(self.graph) and _checksum(self.graph) != self.starter_checksum:
