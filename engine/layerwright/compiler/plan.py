@@ -60,7 +60,7 @@ class Plan:
 def _stored(value: Tensor, destination: Tensor, taken: Collection[Tensor]) -> Tensor:
     """A result to live at the destination. Lasting tensors get a copy, which fusion orders after their readers."""
     is_fresh = value.call is not None and view_offset(value.call) is None and value not in taken
-    if is_fresh and destination.role == "output":
+    if is_fresh and destination.role in ("output", "cache"):
         return value
     if destination.encoding is None:
         copy = Map(value.shape, (Result(argument(0, value.dtype), value.shape),))

@@ -80,16 +80,24 @@ class Prediction:
         results = [traced.results[label] for label in self.outputs]
         if self.logits:
             results = [without_final(result, "softmax", "sigmoid") for result in results]
-        return replace(_inference_plan(results, layout, scheme), steps_apart=self.steps_apart)
+        return replace(inference_plan(results, layout, scheme), steps_apart=self.steps_apart)
 
 
-def _inference_plan(results: Sequence[Tensor], layout: Layout, scheme: Scheme) -> Plan:
+def inference_plan(
+    outputs: Sequence[Tensor],
+    layout: Layout,
+    scheme: Scheme,
+    cached: Mapping[Tensor, Tensor] = {},
+    cache_places: Mapping[str, Place] = {},
+) -> Plan:
+    """`cached` gives further results their homes in a cache."""
+    results = [*outputs, *cached]
     take_shortcuts(results, scheme.by_name)
     scheme.mark_products(results)
-    destinations = (Tensor(each.shape, each.dtype, "output", output_buffer(i)) for i, each in enumerate(results))
+    destinations = (Tensor(each.shape, each.dtype, "output", output_buffer(i)) for i, each in enumerate(outputs))
     return make_plan(
-        zip(destinations, results, strict=True),
-        {**layout.places, **scheme.places},
+        zip([*destinations, *cached.values()], results, strict=True),
+        {**layout.places, **scheme.places, **cache_places},
         rewrite=partial(scheme.for_inference, results),
     )
 
@@ -107,7 +115,7 @@ class InputPeaks:
         products = [call for call in calls if isinstance(call.operation, Product)]
         peaks = ([input_peak(call) for call in products if call.inputs[1].name == name] for name in self.weights)
         largest = (ops.concatenate([ops.reshape(peak, (peak.size,)) for peak in each]) for each in peaks)
-        return _inference_plan([ops.concatenate([ops.reduce_max(each, 0) for each in largest])], layout, scheme)
+        return inference_plan([ops.concatenate([ops.reduce_max(each, 0) for each in largest])], layout, scheme)
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,7 @@ class Decoding:
     def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
         encoding = scheme.by_name[self.name]
         (matrix,) = Decode()([scheme.tensors[self.name]], (encoding.channels, encoding.depth))
-        return _inference_plan([matrix], layout, scheme)
+        return inference_plan([matrix], layout, scheme)
 
 
 @dataclass(frozen=True)
@@ -183,7 +191,8 @@ class Step:
     action: Literal["evaluate", "accumulate"] | Update
     recompute: bool = False
 
-    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
+    def forward(self, graph: Graph, layout: Layout) -> tuple[Trace, list[Tensor], Tensor]:
+        """The network on the next rows, their targets and their loss."""
         rows = Tensor((self.batch,), "int32", "input", ROWS)
 
         def batch_of(tensor: Tensor) -> Tensor:
@@ -195,6 +204,10 @@ class Step:
         ]
         traced = trace_for(graph, layout, self.fed, self.batch, training=self.action != "evaluate", feed=batch_of)
         loss = reduce(operator.add, map(partial(_mean_loss, traced), graph.outputs, self.losses, targets))
+        return traced, targets, loss
+
+    def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
+        traced, _, loss = self.forward(graph, layout)
         assignments = [(Tensor((1,), role="output", name=LOSS), loss)]
         take_shortcuts([loss], scheme.by_name)
         scheme.mark_products([loss])

@@ -9,6 +9,7 @@ from layerwright.core.errors import GraphError
 from layerwright.core.shapes import MAX_SAMPLE_RANK, Shape, checked_size, format_shape
 from layerwright.graph.node import Node, Problem
 from layerwright.layers import Input, Scope
+from layerwright.layers.continuation import Continuation
 from layerwright.layers.scope import Recording, Spec
 from layerwright.ops import Tensor
 from layerwright.ops.tensor import calls_behind
@@ -65,12 +66,13 @@ def trace(
     fed_shapes: Mapping[str, Shape] | None = None,
     declared: Mapping[str, Spec] | None = None,
     feed: Callable[[Tensor], Tensor] = lambda tensor: tensor,
+    continuation: Continuation | None = None,
 ) -> Trace:
     """`fed_shapes` gives inputs other lengths, or feeds data in place of the results of other layers.
 
     `feed` may replace each input tensor by one that is computed, such as a batch drawn from a data set.
     """
-    result = Trace(Recording(training, dict(declared or {})))
+    result = Trace(Recording(training, dict(declared or {}), continuation=continuation))
     fed_shapes = fed_shapes or {}
     id_sources = {source for node in nodes if node.layer.takes_ids for source in node.sources}
     ordered = in_order(nodes)

@@ -1,5 +1,6 @@
 """Multi-head attention and the gated feed-forward layer that often follows it."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -59,7 +60,7 @@ class Attention(AttentionProperties):
 
         queries, keys = project("query", x, self.heads), project("key", memory, key_heads)
         if self.rotary:
-            queries, keys = (self._rotate(each, width, scope.mask(each)) for each in (queries, keys))
+            queries, keys = (self._rotate(scope, each, width) for each in (queries, keys))
         keep = self.scores == "keep" or (self.scores == "auto" and memory.shape[1] <= LONGEST_KEPT)
         rate = self.dropout if scope.training else 0.0
         attended = ops.attend(
@@ -73,20 +74,23 @@ class Attention(AttentionProperties):
             seed=scope.seed("scores") if rate else None,
             keep_weights=keep and scope.training,
         )
+        if self.causal and scope.continuation(queries) and (continuation := scope.continuation(keys)):
+            attended = continuation.attend(attended)
         return project("output", attended, self.heads)
 
-    def _rotate(self, x: Tensor, width: int, mask: Tensor | None) -> Tensor:
+    def _rotate(self, scope: Scope, x: Tensor, width: int) -> Tensor:
         if width % 2:
             raise GraphError(f"Rotary positions need heads of even width, and these have {width}.")
-        batch, steps, features = x.shape
+        (batch, steps, features), mask = x.shape, scope.mask(x)
 
-        def table(turn: np.ufunc) -> Tensor:
-            values = ops.generated(
-                (steps, 1, width // 2), lambda: turn(position_angles(steps, width, self.rotary_base))
-            )
-            return at_positions(values, steps, mask)
+        def table(turn: np.ufunc, rows: int) -> Tensor:
+            return ops.generated((rows, 1, width // 2), lambda: turn(position_angles(rows, width, self.rotary_base)))
 
-        cosine, sine = table(np.cos), table(np.sin)
+        key = (steps, mask, width, self.rotary_base, scope.continuation(x))
+        cosine, sine = (
+            scope.shared((turn, *key), partial(at_positions, scope, x, mask, partial(table, turn)))
+            for turn in (np.cos, np.sin)
+        )
         heads = ops.reshape(x, (batch, steps, features // width, width))
         first, second = ops.take_slice(heads, 3, 0, width // 2), ops.take_slice(heads, 3, width // 2, width)
         halves = ops.apply_many(lambda a, b, c, s: (a * c - b * s, b * c + a * s), first, second, cosine, sine)

@@ -65,21 +65,31 @@ class ResidualBlock(WeightedLayer):
     category = "Blocks"
 
     filters: int = count_property(64, "The number of output channels.")
-    stride: int = prop(1, "The stride of the first convolution.", ge=1, le=8)
+    stride: int = prop(1, "The stride of the first convolution, or of a bottleneck's middle one.", ge=1, le=8)
     kernel: int = prop(3, "The size of the windows; an even size is raised by one.", ge=1, le=31)
     activation: ActivationName = activation_property("relu")
+    bottleneck: int | None = count_property(
+        None, "Narrow to this many channels with a convolution of size 1 first, and widen with another last."
+    )
 
     def forward(self, scope: Scope, x: Tensor) -> Tensor:
         require_rank(x, 2, 3)
         convolution = Conv2d if len(x.shape) == 4 else Conv1d
 
-        def normalised(name: str, x: Tensor, margin: int, stride: int, activation: ActivationName) -> Tensor:
+        def normalised(
+            name: str, x: Tensor, margin: int, stride: int, activation: ActivationName, filters: int = self.filters
+        ) -> Tensor:
             window = {"kernel": 2 * margin + 1, "stride": stride, "margin": margin}
-            layer = convolution(filters=self.filters, bias=False, initializer="he").replace(**window)
+            layer = convolution(filters=filters, bias=False, initializer="he").replace(**window)
             return scope.apply(f"{name}_norm", BatchNorm(activation=activation), scope.apply(name, layer, x))
 
-        change = normalised("first", x, self.kernel // 2, self.stride, self.activation)
-        change = normalised("second", change, self.kernel // 2, 1, "identity")
+        if self.bottleneck is None:
+            change = normalised("first", x, self.kernel // 2, self.stride, self.activation)
+            change = normalised("second", change, self.kernel // 2, 1, "identity")
+        else:
+            change = normalised("first", x, 0, 1, self.activation, self.bottleneck)
+            change = normalised("second", change, self.kernel // 2, self.stride, self.activation, self.bottleneck)
+            change = normalised("third", change, 0, 1, "identity")
         if self.stride > 1 or x.shape[-1] != self.filters:
             x = normalised("shortcut", x, 0, self.stride, "identity")
         return scope.with_mask(ops.activate(x + change, self.activation), scope.mask(change))

@@ -1,12 +1,14 @@
 """What a layer's forward pass can ask for: parameters, states, dropout, padding masks and inner layers."""
 
 import zlib
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
 from layerwright import ops
 from layerwright.core.errors import GraphError, unknown_name
 from layerwright.core.shapes import Shape, checked_size
 from layerwright.layers.base import Layer
+from layerwright.layers.continuation import Continuation
 from layerwright.layers.initializers import Initializer, filled, for_weights
 from layerwright.ops import Tensor
 from layerwright.ops.random import dropout
@@ -35,6 +37,9 @@ class Recording:
     masks: dict[Tensor, Tensor | None] = field(default_factory=dict)
     uses_batch_statistics: bool = False
     seed: Tensor = field(default_factory=lambda: Tensor((1,), "int32", "input", "seed"))
+    continuation: Continuation | None = None
+    """In generation, where a pass sees only the newest steps."""
+    shared: dict[Hashable, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,17 @@ class Scope:
         if mask is None:
             return sequence
         return ops.apply(lambda x, real: ops.where(real > 0, x, value), sequence, ops.reshape(mask, (*mask.shape, 1)))
+
+    def continuation(self, sequence: Tensor) -> Continuation | None:
+        """If the tensor holds only the newest steps of a sequence that is being generated."""
+        continuation = self.recording.continuation
+        return continuation if continuation and continuation.grows(sequence) else None
+
+    def shared(self, key: Hashable, make: Callable[[], Tensor]) -> Tensor:
+        """Computed once for all the layers that ask for it."""
+        if key not in self.recording.shared:
+            self.recording.shared[key] = make()
+        return self.recording.shared[key]
 
     def apply(self, name: str, layer: Layer, *sources: Tensor) -> Tensor:
         """Runs another layer as a part of this one."""

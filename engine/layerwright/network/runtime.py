@@ -10,9 +10,10 @@ import numpy as np
 
 from layerwright.backends import backend_for
 from layerwright.backends.base import Backend, Buffer, Lowered, Report
+from layerwright.compiler.generation import NextToken
 from layerwright.compiler.layout import GRADIENTS, MASTER, OPTIMIZER, STATES
 from layerwright.compiler.precision import LOW, Scheme, check_engines, choose_scheme
-from layerwright.compiler.requests import Decoding, InputPeaks, Prediction, Request, Step, output_buffer
+from layerwright.compiler.requests import Decoding, FedShapes, InputPeaks, Prediction, Request, Step, output_buffer
 from layerwright.core.devices import ComputeSettings, Placement, resolve
 from layerwright.core.errors import DeviceError
 from layerwright.graph import Graph
@@ -106,15 +107,16 @@ class Runtime:
         """Plans share one workspace, so they run one at a time."""
         self.report: Report = None
         """Hears of kernels that have to be compiled."""
+        self.cacheable: dict[FedShapes, bool] = {}
+        """Whether generation can use a cache, for sources of these shapes."""
         self._plans: OrderedDict[Request, Runnable] = OrderedDict()
 
     def plan(self, request: Request) -> Runnable:
         with self.lock:
             plan = self._plans.get(request)
             if plan is None:
-                scheme = (
-                    self.numerics.inference if isinstance(request, Prediction | Decoding) else self.numerics.training
-                )
+                predicts = isinstance(request, Prediction | Decoding | NextToken)
+                scheme = self.numerics.inference if predicts else self.numerics.training
                 scheme = Scheme() if isinstance(request, InputPeaks) else scheme
                 lowered = self.backend.lower(request.plan(self.graph, self.store.layout, scheme))
                 plan = self._plans[request] = Runnable(lowered, self._encoded[scheme])

@@ -16,8 +16,11 @@ from layerwright.ops.formula import Dtype, Value
 if TYPE_CHECKING:
     from layerwright.ops.codecs import Encoding
 
-Role = Literal["temporary", "constant", "parameter", "state", "slot", "input", "output", "dataset"]
-"""Where a tensor's memory comes from. Inputs and outputs move on with each step; a slot belongs to the optimiser."""
+Role = Literal["temporary", "constant", "parameter", "state", "slot", "cache", "input", "output", "dataset"]
+"""Where a tensor's memory comes from. Inputs and outputs move on with each step; a slot belongs to the optimiser.
+
+A cache holds what one run of a plan leaves for the next.
+"""
 
 ITEM_BYTES = 4
 

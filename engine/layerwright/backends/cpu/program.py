@@ -232,11 +232,25 @@ class Program:
         if count == 1:
             yield 0
         elif count > 1:
-            variable, first = f.FIRST_LOOP_VARIABLE + self._loop_depth, len(self.code)
-            self._loop_depth += 1
-            yield Affine(0, {variable: 1})
-            self._loop_depth -= 1
-            self.code += [f.LOOP, variable, count, len(self.code) - first]
+            yield from self._loop(count, f.ZERO)
+
+    def _loop(self, count: int, further: int) -> Iterator[Affine]:
+        variable, first = f.FIRST_LOOP_VARIABLE + self._loop_depth, len(self.code)
+        self._loop_depth += 1
+        yield Affine(0, {variable: 1})
+        self._loop_depth -= 1
+        self.code += [f.LOOP, variable, count, len(self.code) - first, further]
+
+    def read(self, address: Index, divisor: int = 1) -> Affine:
+        """The integer that is at an address when the program runs, divided. It holds until the next is read."""
+        self._instruction(f.READ, [address], [divisor])
+        return Affine(0, {f.FOUND: 1})
+
+    def blocks_through(self, address: Index, size: int) -> Iterator[Affine]:
+        """The starts of whole blocks, from 0 through the index that is at an address when the program runs."""
+        self.read(address, size)
+        for index in self._loop(1, f.FOUND):
+            yield index * size
 
     def blocks(self, part: Part, size: int, multiple: int = 1) -> Iterator[Part]:
         """Cuts a part into even blocks of at most about `size`. Each block's scratch is free again after it."""
@@ -251,6 +265,10 @@ class Program:
             self._scratch_used = used
 
     def call(self, kernel: Kernel, addresses: Sequence[Index], numbers: Sequence[int]) -> None:
+        self.kernels.setdefault(kernel, []).append(len(self.code))
+        self._instruction(-1, addresses, numbers)
+
+    def _instruction(self, first: int, addresses: Sequence[Index], numbers: Sequence[int]) -> None:
         assert len(addresses) <= f.MOST_ADDRESSES
         bases: list[int] = []
         further: list[int] = []
@@ -260,5 +278,4 @@ class Program:
             bases += [constant, base]
             further += [each for term in terms.items() if term[1] and term[0] != base for each in (index, *term)]
         encoded = bases + further
-        self.kernels.setdefault(kernel, []).append(len(self.code))
-        self.code += [-1, 4 + len(encoded) + len(numbers), len(addresses), 4 + len(encoded), *encoded, *numbers]
+        self.code += [first, 4 + len(encoded) + len(numbers), len(addresses), 4 + len(encoded), *encoded, *numbers]

@@ -5,14 +5,16 @@ calls and loops. A call's addresses are sums of variables times strides, so one 
 """
 
 # Instructions. A call is (kernel, length, address count, numbers' offset), then (constant, variable) for each address,
-# then further terms as (address, variable, stride), then its numbers. A loop ends with (LOOP, variable, count, length).
-LOOP = 0
+# then further terms as (address, variable, stride), then its numbers. A call of READ sets the variable FOUND to the
+# integer at its address, divided by its number. A loop ends with (LOOP, variable, count, length, a variable that is
+# added to the count).
+LOOP, READ = 0, 1
 MOST_ADDRESSES = 512
 
 # Variables.
 STEP, SCRATCH, ARENA, SHARED, ZERO = range(5)
 FIRST_TASK_VARIABLE, TASK_VARIABLES = 5, 6
-FIRST_LOOP_VARIABLE, FIRST_BUFFER_VARIABLE = 11, 24
+FOUND, FIRST_LOOP_VARIABLE, FIRST_BUFFER_VARIABLE = 11, 12, 24
 
 # A job is (first task, end task, tasks that must be done first). A task is (code start, code end, variables...).
 JOB_WIDTH, TASK_WIDTH = 3, 2 + TASK_VARIABLES

@@ -13,6 +13,7 @@ from layerwright.backends.cpu.kernels.intrinsics import (
     call_system,
     compare_and_swap,
     helper,
+    int32s,
     int64s,
     pause,
     shifted,
@@ -34,11 +35,11 @@ def _run_task(run: Pointer, frame: Pointer, task: int) -> None:
         if code[at] == f.LOOP:
             counter = code[at + 1]
             variables[counter] += 1
-            if variables[counter] < code[at + 2]:
+            if variables[counter] < code[at + 2] + variables[code[at + 4]]:
                 at -= code[at + 3]
             else:
                 variables[counter] = 0
-                at += 4
+                at += 5
         else:
             terms, numbers = at + 4 + 2 * code[at + 2], at + code[at + 3]
             for i in range(code[at + 2]):
@@ -46,7 +47,10 @@ def _run_task(run: Pointer, frame: Pointer, task: int) -> None:
             while terms < numbers:
                 frame[code[terms]] += variables[code[terms + 1]] * code[terms + 2]
                 terms += 3
-            call_kernel(code[at], frame, shifted(code, numbers))
+            if code[at] == f.READ:
+                variables[f.FOUND] = int32s(frame[0])[0] // code[numbers]
+            else:
+                call_kernel(code[at], frame, shifted(code, numbers))
             at += code[at + 1]
 
 

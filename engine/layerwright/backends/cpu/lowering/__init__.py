@@ -8,6 +8,7 @@ from layerwright.backends.cpu.program import Program
 from layerwright.compiler.fusion import core_of
 from layerwright.compiler.plan import Plan
 from layerwright.ops.attention import Attention, AttentionGradient
+from layerwright.ops.caching import Append, CachedAttention
 from layerwright.ops.elementwise import Map
 from layerwright.ops.layout import Concatenate, Pad, Permute, Slice
 from layerwright.ops.lookup import Decode, Gather, ScatterAdd
@@ -19,6 +20,8 @@ from layerwright.ops.tensor import Call, Operation
 LOWERINGS: dict[type[Operation], Callable[[Program, Call], None]] = {
     Attention: attention.lower_attention,
     AttentionGradient: attention.lower_attention_gradient,
+    Append: movement.lower_append,
+    CachedAttention: attention.lower_cached_attention,
     Concatenate: movement.lower_concatenate,
     Convolution: convolution.lower_convolution,
     ConvolutionImageGradient: convolution.lower_image_gradient,

@@ -3,14 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from layerwright.backends.cpu.lowering.maps import View, evaluate, fill
-from layerwright.backends.cpu.lowering.panels import Matrix, Panels, in_scratch, multiply, offsets, product_cycles
+from layerwright.backends.cpu.lowering.panels import (
+    Matrix,
+    Panels,
+    in_scratch,
+    multiply,
+    offsets,
+    packed_panels,
+    packed_words,
+    product_cycles,
+)
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, split
 from layerwright.core.shapes import ceil_div, round_up
 from layerwright.ops.attention import Attention, AttentionGradient
+from layerwright.ops.caching import CachedAttention
 from layerwright.ops.formula import Expr
 from layerwright.ops.tensor import Call, Tensor
 
 _SCORE_WORDS = 8192
+_CACHED_KEYS = 64
+"""Read together. The length of a cache is a multiple of this."""
 
 
 class _Heads:
@@ -71,6 +83,12 @@ class _Heads:
     def _first_row(self, head: Index) -> Index:
         return (self.sample * self.attention.heads + head) * self.steps
 
+    def step_number(self, query: Index) -> Index:
+        """Its address."""
+        if isinstance(self.call.operation, CachedAttention):
+            return self.program.address(self.call.inputs[5]) + self.sample * self.steps + query
+        return offsets(self.program, max(self.steps, self.key_steps), 1) + query
+
     def evaluate(
         self, head: Index, block: Part, keys: int, results: Sequence[tuple[Expr, Matrix]], *given: Matrix
     ) -> None:
@@ -82,7 +100,7 @@ class _Heads:
         inputs = [
             scores,
             View(program.address(self.mask) + self.sample * self.key_steps, (0, 1)),
-            View(numbers + block.start, (1, 0)),
+            View(self.step_number(block.start), (1, 0)),
             View(numbers, (0, 1)),
             View(program.address(self.seed), (0, 0)),
             View(first_rows + self.sample * self.attention.heads + head, (0, 0)),
@@ -117,6 +135,27 @@ def lower_attention(program: Program, call: Call) -> None:
                 heads.width,
                 seen,
             )
+
+
+def lower_cached_attention(program: Program, call: Call) -> None:
+    assert isinstance(call.operation, CachedAttention)
+    heads = _Heads(program, call, call.operation.attention)
+    width, capacity = heads.width, heads.key_steps
+    assert not capacity % _CACHED_KEYS
+    for key_head in heads.key_heads(products=1):
+        keys = packed_panels(program, program.scratch(packed_words(program, width, capacity)), width, capacity)
+        for first in program.blocks_through(heads.step_number(heads.steps - 1), _CACHED_KEYS):
+            heads.matrix(heads.keys, key_head, first).transposed.pack(program, width, _CACHED_KEYS, keys.at(0, first))
+        weights = heads.scratch()
+        for head, block, _ in heads.query_blocks(key_head):
+            queries, result = (heads.matrix(each, head, block.start) for each in (heads.queries, call.outputs[0]))
+            last = heads.step_number(block.start + block.extent - 1)
+            for first in program.blocks_through(last, _CACHED_KEYS):
+                multiply(program, queries, keys.at(0, first), weights.at(0, first), block.extent, _CACHED_KEYS, width)
+            heads.evaluate(head, block, capacity, [(heads.formulas.weight, weights)], weights)
+            for first in program.blocks_through(last, _CACHED_KEYS):
+                values = Panels(*heads.matrix(heads.values, key_head, first))
+                multiply(program, weights.at(0, first), values, result, block.extent, width, _CACHED_KEYS, first)
 
 
 def lower_attention_gradient(program: Program, call: Call) -> None:

@@ -65,6 +65,18 @@ def lower_concatenate(program: Program, call: Call) -> None:
         start += piece.shape[axis]
 
 
+def lower_append(program: Program, call: Call) -> None:
+    (new, numbers), (cache,) = call.inputs, call.outputs
+    (batch, steps), width = numbers.shape, new.size // numbers.size
+    parts = split(batch, program.parts(new.size / _WORDS_PER_CYCLE))
+    for _, samples in program.tasks(parts, reads=call.inputs, writes=call.outputs):
+        for sample in program.loop(samples.extent):
+            sample += samples.start
+            row = sample * cache.shape[1] + program.read(program.address(numbers) + sample * steps)
+            source, result = program.address(new) + sample * steps * width, program.address(cache) + row * width
+            copy(program, (steps * width,), View(source, (1,)), View(result, (1,)))
+
+
 def lower_gather(program: Program, call: Call) -> None:
     (table, ids), (result,) = call.inputs, call.outputs
     if table.encoding is not None:

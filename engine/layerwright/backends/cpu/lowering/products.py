@@ -20,6 +20,7 @@ from layerwright.backends.cpu.lowering.panels import (
 )
 from layerwright.backends.cpu.lowering.sharing import SplitAxis, split_axis_for
 from layerwright.backends.cpu.lowering.sink import BLOCK_WORDS, Block, Rows, Sink
+from layerwright.backends.cpu.lowering.vectors import lower_vector_product, suits_vector_product
 from layerwright.backends.cpu.lowering.weights import right_side
 from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region, split
 from layerwright.core.shapes import ceil_div, round_up
@@ -210,6 +211,9 @@ def lower_matmul(program: Program, call: Call) -> None:
     sink = Sink(program, call)
     operation, (x, other) = sink.core.operation, sink.core.inputs[:2]
     assert isinstance(operation, MatMul)
+    if suits_vector_product(program, sink.core):
+        lower_vector_product(program, sink)
+        return
     rows, columns, depth = operation.extents(sink.core)
     narrowing = Narrowing(program, sink.core, depth)
     words = depth // narrowing.packing

@@ -34,6 +34,15 @@ def array_addresses(program: Program, weights: Tensor) -> dict[str, Index]:
     }
 
 
+def field_views(encoding: Encoding, arrays: dict[str, Index]) -> list[View]:
+    """What the codec's formula reads: by channel, by block, and along the axes of a block."""
+    walks = ((field, *encoding.walk_of(field)) for field in encoding.codec.fields)
+    return [
+        View(in_elements(arrays[field.array], field.dtype) + start, strides, storage=field.dtype)
+        for field, start, strides in walks
+    ]
+
+
 def decode(
     program: Program,
     encoding: Encoding,
@@ -45,11 +54,7 @@ def decode(
 ) -> None:
     """Writes FP32 weights to a matrix of depth by channels."""
     codec, rank = encoding.codec, len(encoding.codec.block)
-    views = []
-    for field in codec.fields:
-        start, strides = encoding.walk_of(field)
-        view = View(in_elements(arrays[field.array], field.dtype) + start, strides, storage=field.dtype)
-        views.append(view.moved(0, channels.start).moved(1, blocks.start))
+    views = [view.moved(0, channels.start).moved(1, blocks.start) for view in field_views(encoding, arrays)]
     numbers = offsets(program, max(codec.block), 1)
     views += [View(numbers, tuple(int(each == 2 + axis) for each in range(2 + rank))) for axis in range(rank)]
     down = (codec.block_size, *strides_of(codec.block))

@@ -7,6 +7,7 @@ from layerwright.backends.cuda.program import Program
 from layerwright.compiler.fusion import core_of
 from layerwright.compiler.plan import Plan
 from layerwright.ops.attention import Attention, AttentionGradient
+from layerwright.ops.caching import Append, CachedAttention
 from layerwright.ops.elementwise import Map
 from layerwright.ops.layout import Concatenate, Pad, Permute, Slice
 from layerwright.ops.lookup import Decode, Gather, ScatterAdd
@@ -32,6 +33,8 @@ LOWERINGS: dict[type[Operation], Callable[[Program, Call], None]] = {
     PoolGradient: movement.lower_pool_gradient,
     Attention: attention.lower_attention,
     AttentionGradient: attention.lower_attention_gradient,
+    Append: movement.lower_append,
+    CachedAttention: attention.lower_attention,
     Recurrence: recurrence.lower_recurrence,
     RecurrenceGradient: recurrence.lower_recurrence_gradient,
 }

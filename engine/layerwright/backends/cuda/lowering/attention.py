@@ -6,6 +6,7 @@ from layerwright.backends.cuda.program import BUSY_BLOCKS, Kernel, Program
 from layerwright.backends.cuda.translate import evaluate_row
 from layerwright.core.shapes import ceil_div
 from layerwright.ops.attention import Attention, AttentionGradient
+from layerwright.ops.caching import CachedAttention
 from layerwright.ops.formula import Expr
 from layerwright.ops.tensor import Call, Tensor
 
@@ -21,6 +22,13 @@ class _Heads:
         self.side = 4 if min(self.steps, self.width) > 32 else 2
         self.rows = 16 * self.side
 
+    @property
+    def first_step(self) -> str:
+        """The number of the first query's step, among the keys'."""
+        if isinstance(self.call.operation, CachedAttention):
+            return f"(u32){self.kernel.array(self.call.inputs[5])}[sample * {self.steps}u + first]"
+        return "first"
+
     def by_query(self, tensor: Tensor, row: str, feature: str) -> str:
         return self._element(tensor, f"first + {row}", "head", feature)
 
@@ -32,14 +40,14 @@ class _Heads:
         return f"{self.kernel.array(tensor)}[{row} * {tensor.shape[2]}u + {head} * {self.width}u + {feature}]"
 
     def scratch(self, name: str, blocks: int) -> str:
-        size = self.rows * self.key_steps
+        size = min(self.rows, self.steps) * self.key_steps
         return (
             f"float* {name} = {self.kernel.array(self.kernel.program.scratch(blocks * size))} + blockIdx.x * {size}u;"
         )
 
     def weights(self, kept: Sequence[Tensor]) -> str:
         """Declares the range of queries, and where their weights are."""
-        seen = "first + count" if self.attention.causal else f"{self.key_steps}u"
+        seen = f"{self.first_step} + count" if self.attention.causal else f"{self.key_steps}u"
         where = f"{self.kernel.array(kept[0])} + (first_row + first) * {self.key_steps}u" if kept else "scratch"
         return f"""u32 count = min({self.rows}u, {self.steps}u - first), seen = {seen};
 u32 first_row = (sample * {self.attention.heads}u + head) * {self.steps}u;
@@ -68,7 +76,7 @@ float* weights = {where};"""
     def each_row(self, results: Sequence[tuple[Expr, str]]) -> str:
         mask, seed = (self.kernel.array(tensor) for tensor in self.call.inputs[3:5])
         weight, upstream = self.score("weights", "row", "column"), self.score("gradients", "row", "column")
-        places = ["(int)(first + row)", "(int)column", f"{seed}[0]", "(int)first_row"]
+        places = [f"(int)({self.first_step} + row)", "(int)column", f"{seed}[0]", "(int)first_row"]
         arguments = [weight, f"{mask}[sample * {self.key_steps}u + column]", *places, upstream, weight]
 
         def store(values: list[str]) -> str:
@@ -81,7 +89,7 @@ float* weights = {where};"""
 
 
 def lower_attention(program: Program, call: Call) -> None:
-    attention = call.operation
+    attention = call.operation.attention if isinstance(call.operation, CachedAttention) else call.operation
     assert isinstance(attention, Attention)
     heads, (queries, keys, values) = _Heads(program, call, attention), call.inputs[:3]
     pieces = ceil_div(heads.steps, heads.rows)

@@ -50,6 +50,13 @@ def lower_pieces(program: Program, call: Call) -> None:
     )
 
 
+def lower_append(program: Program, call: Call) -> None:
+    kernel, (new, numbers), (cache,) = Kernel(program), call.inputs, call.outputs
+    width = new.size // numbers.size
+    row = f"i / {numbers.shape[1] * width}u * {cache.shape[1]}u + {kernel.array(numbers)}[i / {width}u]"
+    kernel.for_each(new.size, f"{kernel.array(cache)}[({row}) * {width}u + i % {width}u] = {kernel.array(new)}[i];")
+
+
 def lower_gather(program: Program, call: Call) -> None:
     kernel, (table, ids) = Kernel(program), call.inputs
     width = call.outputs[0].size // ids.size
