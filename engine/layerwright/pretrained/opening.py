@@ -58,6 +58,11 @@ class Pretrained:
         return self._plan.task
 
     @property
+    def precision(self) -> str:
+        """The format of the weights in its files."""
+        return self._weights.precision
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return tuple(self._plan.notes)
 
@@ -82,7 +87,7 @@ class Pretrained:
 
     def network(self, precision: str = "auto") -> Network:
         """The whole model with its weights, by default in the files' own format. In any but FP32 it is compact."""
-        store = self._weights.store(weight_format(precision) or self._weights.precision)
+        store = self._weights.store(weight_format(precision) or self.precision)
         return Network(graph=self.graph).adopt(store, ComputeSettings())
 
     def load_into(self, network: Network) -> tuple[str, ...]:
