@@ -35,6 +35,9 @@ class ImageTable(Listed):
             path, {FILE: self.file_names, **(cells or {})}, {FILE: "image", **(kinds or {})}, target, options, notes
         )
 
+    def without_labels(self) -> Table:
+        return Listed(self.path, {FILE: self.file_names}, {FILE: "image"}, None, self.options)
+
     def picture(self, row: int, longest: int = 256) -> "Image":
         """A row's image, upright and in its own proportions, with no side above `longest`."""
         file = self.files[row]

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Literal, NoReturn, TypeVar
 
 import numpy as np
 
 from layerwright.core.errors import DataError
-from layerwright.core.files import reading
+from layerwright.core.files import reading, sha256_of
 from layerwright.data.options import counted
 
 if TYPE_CHECKING:
@@ -56,6 +56,23 @@ class ImageFile:
     grey: bool
     deep: bool
     """Whether it has more than 8 bits a channel."""
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The middle of an image, with this share of its shorter side, as a pretrained model may expect it."""
+
+    share: float
+    interpolation: Literal["bilinear", "bicubic"]
+
+    def box(self, image: tuple[int, int], size: tuple[int, int]) -> tuple[float, float, float, float]:
+        """On the whole pixels of the image resized, which is where such models were measured."""
+        scale = max(int(wanted / self.share) / side for wanted, side in zip(size, image, strict=True))
+        resized = np.maximum(np.floor(np.multiply(image, scale) + 1e-9), size)
+        start = np.rint((resized - size) / 2)
+        left, top, right, bottom = (np.array([start, start + size]) * image / resized).ravel().tolist()
+        return left, top, right, bottom
 
 
 @dataclass(frozen=True)
@@ -124,7 +141,8 @@ def check_image(path: Path) -> ImageFile:
         deep = _is_deep(image)
         if deep:
             _white_level(image)
-        return ImageFile(path, width, height, orientation, deep or image.mode in ("1", "L", "LA"), deep)
+        grey = deep or image.mode in ("1", "L", "LA")
+    return ImageFile(path, width, height, orientation, grey, deep, sha256_of(path))
 
 
 def check_images(paths: Sequence[Path], folder: Path) -> tuple[list[ImageFile], list[str]]:
@@ -156,14 +174,18 @@ def for_each_file(work: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
 
 
 def decode(
-    path: Path, size: tuple[int, int] | None = None, channels: int = 3, dtype: type[np.unsignedinteger] = np.uint8
+    path: Path,
+    size: tuple[int, int] | None = None,
+    channels: int = 3,
+    dtype: type[np.unsignedinteger] = np.uint8,
+    crop: Crop | None = None,
 ) -> np.ndarray:
-    """Pixels as (height, width, channels), stretched to `size` (width, height). White is the largest `dtype`."""
+    """Pixels as (height, width, channels), stretched or cropped to `size` (width, height). White is `dtype`'s most."""
     from PIL.Image import Resampling, Transpose
 
     white = np.iinfo(dtype).max
     with _opened(path) as opened:
-        if size:
+        if size and not crop:
             opened.draft(None, size[::-1] if _orientation(opened) >= 5 else size)
         opened.load()
         deep, turn = _is_deep(opened), _TURNS.get(_orientation(opened))
@@ -171,7 +193,9 @@ def decode(
         image = opened.convert("F") if deep else _opaque(opened).convert("L" if channels == 1 else "RGB")
     if turn:
         image = image.transpose(Transpose[turn])
-    if size and size != image.size:
+    if size and crop:
+        image = image.resize(size, Resampling[crop.interpolation.upper()], crop.box(image.size, size))
+    elif size and size != image.size:
         image = image.resize(size, Resampling.BILINEAR, reducing_gap=3.0)
     pixels = np.atleast_3d(np.asarray(image))
     if deep or level != white:

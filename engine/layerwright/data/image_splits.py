@@ -1,0 +1,64 @@
+"""Splitting images: as their folders say, and with no copy of a training image among those held out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from layerwright.core.errors import DataError
+from layerwright.data.folders import PART
+from layerwright.data.image_table import ImageTable
+from layerwright.data.options import counted
+from layerwright.data.splits import Split, SplitSettings, split_rows
+from layerwright.data.table_splits import split_table
+
+
+def split_images(
+    table: ImageTable, rows: np.ndarray, classes: np.ndarray, settings: SplitSettings, seed: int, notes: list[str]
+) -> Split:
+    """Splits `rows`; `classes` has one for each row of the table."""
+    validation, test = (rows_in_part(table, rows, part) for part in ("validation", "test"))
+    rest = np.setdiff1d(rows, [*validation, *test])
+    if not rest.size:
+        raise DataError(f"{table.source} has no class folders for training, only for validation or testing.")
+    settings = settings.replace(validation=settings.validation * (not validation.size))
+    settings = settings.replace(test=settings.test * (not test.size))
+    originals = _originals([(file.checksum, kind) for file, kind in zip(table.files, classes, strict=True)], rest)
+    if settings.group_by or settings.order_by:
+        split = split_table(table, (), rest, settings, seed)
+    else:
+        distinct = np.unique(originals)
+        split = split_rows(distinct, settings, seed, classes[distinct])
+        split = Split(*(rest[np.isin(originals, part)] for part in (split.training, split.validation, split.test)))
+        if (copies := np.flatnonzero(originals != rest)).size:
+            pair = _pair(table, rest[copies[0]], originals[copies[0]])
+            notes.append(f"Kept {counted(copies.size, 'duplicate')} on the original's side of the split ({pair}).")
+    split = Split(split.training, np.union1d(split.validation, validation), np.union1d(split.test, test))
+    first = _originals([file.checksum for file in table.files], rows)
+    if (torn := np.flatnonzero(classes[first] != classes[rows])).size:
+        pair = _pair(table, rows[torn[0]], first[torn[0]])
+        notes.append(f"Found {counted(torn.size, 'image')} again in another class ({pair}).")
+    notes += leak_note(table, split.training, table, np.union1d(split.validation, split.test))
+    return split
+
+
+def rows_in_part(table: ImageTable, rows: np.ndarray, part: str) -> np.ndarray:
+    return rows[np.array(table.texts(PART))[rows] == part] if PART in table.names else rows[:0]
+
+
+def leak_note(table: ImageTable, training: np.ndarray, other: ImageTable, held_out: np.ndarray) -> list[str]:
+    trained = {table.files[row].checksum: table.file_names[row] for row in training}
+    leaks = [row for row in held_out if other.files[row].checksum in trained]
+    if not leaks:
+        return []
+    pair = f"{other.file_names[leaks[0]]} equals {trained[other.files[leaks[0]].checksum]}"
+    return [f"Found {counted(len(leaks), 'held-out image')} in training too, which flatters the scores ({pair})."]
+
+
+def _originals(keys: Sequence[object], rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first of them that has its key."""
+    first: dict[object, int] = {}
+    return np.array([first.setdefault(keys[row], row) for row in rows])
+
+
+def _pair(table: ImageTable, copy: int, original: int) -> str:
+    return f"{table.file_names[copy]} equals {table.file_names[original]}"
