@@ -5,7 +5,10 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from layerwright.core.errors import DataError
+from layerwright.data.boxes import read_boxed
 from layerwright.data.image_table import ImageTable
 from layerwright.data.images import (
     IMAGE_SUFFIXES,
@@ -18,7 +21,7 @@ from layerwright.data.images import (
     skipped_note,
 )
 from layerwright.data.options import ReadOptions, counted, option
-from layerwright.data.table import Table
+from layerwright.data.table import Categories, Table
 
 LABEL, PART, SUBFOLDER = "label", "part", "subfolder"
 
@@ -30,6 +33,16 @@ _PART_WORDS = {
 
 Folders = list[str]
 """Those on the way to a file."""
+
+
+class ClassFolders(ImageTable):
+    """Its categories are folders' names, so none of them, not even `null`, means missing."""
+
+    def categories(self, name: str) -> Categories:
+        if name not in self._categories:
+            levels, codes = np.unique(self.texts(name), return_inverse=True)
+            self._categories[name] = Categories(tuple(levels.tolist()), codes.astype(np.int32))
+        return self._categories[name]
 
 
 def read_images(path: Path, options: ReadOptions) -> Table:
@@ -45,7 +58,23 @@ def read_images(path: Path, options: ReadOptions) -> Table:
             " Choose a folder of images, or a file."
         )
     files, notes = check_images(listing.images, path)
-    return _with_classes(path, files, options, notes + skipped_note(listing.others + listing.hidden, path))
+    boxed = read_boxed(path, files, listing.others, options, notes + skipped_note(listing.hidden, path))
+    return boxed or _with_classes(path, files, options, notes + skipped_note(listing.others + listing.hidden, path))
+
+
+def training_notes(table: ClassFolders, grouped: bool) -> list[str]:
+    """On images that aren't directly in a class folder."""
+    notes, labels = [], table.texts(LABEL)
+    if loose := labels.count(""):
+        first = table.file_names[labels.index("")]
+        notes.append(f"Left out {counted(loose, 'image')} in no class folder, such as {first}.")
+    if SUBFOLDER in table.names and not grouped:
+        first = next(name for name, inner in zip(table.file_names, table.texts(SUBFOLDER), strict=True) if inner)
+        notes.append(
+            f"Images such as {first} have the class of their outer folder."
+            f" Setting {option('group_by')} to {SUBFOLDER} keeps each inner one on one side of the split."
+        )
+    return notes
 
 
 def _with_classes(folder: Path, files: Sequence[ImageFile], options: ReadOptions, notes: list[str]) -> ImageTable:
@@ -61,19 +90,11 @@ def _with_classes(folder: Path, files: Sequence[ImageFile], options: ReadOptions
         notes.append(f"The folders {', '.join(parts)} are parts of the data, not classes.")
     if any(len(path) > 1 for path in paths):
         cells[SUBFOLDER] = ["/".join(path[1:]) for path in paths]
-        example = next("/".join(path) for path in paths if len(path) > 1)
-        notes.append(
-            f"Images in folders such as {example} have the class of the outer folder."
-            f" Setting {option('group_by')} to {SUBFOLDER} keeps each inner one on one side of the split."
-        )
     labels = [path[0] if path else "" for path in paths]
     if not any(labels):
         return ImageTable(folder, files, options, notes)
-    if loose := labels.count(""):
-        first = relative_name(files[labels.index("")].path, folder)
-        notes.append(f"No class folder holds {counted(loose, 'image')}, such as {first}.")
     cells = {LABEL: labels, **cells}
-    return ImageTable(folder, files, options, notes, cells, dict.fromkeys(cells, "category"), LABEL)
+    return ClassFolders(folder, files, options, notes, cells, dict.fromkeys(cells, "category"), LABEL)
 
 
 def _unwrapped(paths: list[Folders]) -> list[Folders]:

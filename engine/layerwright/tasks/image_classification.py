@@ -13,7 +13,7 @@ from layerwright.core.errors import DataError, PropertyError
 from layerwright.core.properties import prop
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.augmentation import Mirror
-from layerwright.data.folders import LABEL
+from layerwright.data.folders import LABEL, ClassFolders, training_notes
 from layerwright.data.image_splits import leak_note, rows_in_part, split_images
 from layerwright.data.image_table import FILE, ImageTable, require_images
 from layerwright.data.images import Crop
@@ -78,19 +78,17 @@ class ImageClassification(Labels, Task):
         settings: Any = None,
     ) -> Prepared:
         images = _with_classes(table)
-        notes: list[str] = []
+        notes = training_notes(images, bool(split.group_by))
         if [table.find(column.name) for column in columns if column.role == "target"] != [LABEL]:
             raise DataError(f"{self.title} learns the folders' names, so the target must be {shown(LABEL)}.")
-        target = Column(name=LABEL, kind="category", role="target")
-        usable, classes = self.usable_rows(table, [target])
-        parts = split_images(images, np.flatnonzero(usable), classes, split, seed, notes)
+        labels = images.categories(LABEL)
+        rows = np.flatnonzero(np.array(labels.levels)[labels.codes] != "")
+        parts = split_images(images, rows, labels.codes, split, seed, notes)
         if preprocessing is None:
-            preprocessing = self._fitted(images, target, parts.training, settings or self.settings, notes)
+            preprocessing = self._fitted(images, parts.training, settings or self.settings, notes)
         return Prepared(table, preprocessing, parts, preprocessing.shape, (preprocessing.classes,), tuple(notes))
 
-    def _fitted(
-        self, table: ImageTable, target: Column, rows: np.ndarray, settings: Any, notes: list[str]
-    ) -> ImagePreprocessing:
+    def _fitted(self, table: ImageTable, rows: np.ndarray, settings: Any, notes: list[str]) -> ImagePreprocessing:
         files = [table.files[row] for row in rows]
         side = min(self._open(settings.pretrained).image.size) if settings.pretrained else None
         height, width = image_size(files, settings.image_size, side)
@@ -103,7 +101,7 @@ class ImageClassification(Labels, Task):
             height=height,
             width=width,
             channels=1 if all(file.grey for file in files) and not settings.pretrained else 3,
-            target=self.fit_target(table, target, rows, notes),
+            target=self.fit_target(table, Column(name=LABEL, kind="category"), rows, notes),
             augmentation=settings.augmentation,
             mirror=settings.mirror,
             pretrained=settings.pretrained or None,
@@ -207,7 +205,7 @@ class ImageClassification(Labels, Task):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Without `rows`, all that have a class; of a folder in parts, those of the part furthest from training."""
         if rows is None:
-            rows, _ = self.answered([preprocessing.target], table, None, [])
+            rows, _ = self.answered([preprocessing.target], table, None, notes)
             for part in ("test", "validation"):
                 if (held_out := rows_in_part(table, rows, part)).size:
                     notes.append(f"Only the {part} part of {table.source} is used.")
@@ -221,9 +219,9 @@ class ImageClassification(Labels, Task):
         return open_pretrained(source, self.name)
 
 
-def _with_classes(table: Table) -> ImageTable:
+def _with_classes(table: Table) -> ClassFolders:
     images = require_images(table)
-    if LABEL not in images.names:
+    if not isinstance(images, ClassFolders):
         raise DataError(
             f"{table.source} has no class folders. Put each image in a folder that is named for its class,"
             " as in pets/cat/1.jpg and pets/dog/2.jpg, and choose the folder that holds those."
