@@ -60,12 +60,16 @@ class Property:
         words = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
         bounds = " and ".join(f"{words[name]} {bound:,.10g}" for name, bound in self.limits.items())
         expected = f"one of {', '.join(self.choices)}" if self.choices else _EXPECTED[self.kind]
-        return expected + (f", {bounds}" if bounds else "") + (", or none" if self.optional else "")
+        return (
+            expected
+            + (f", {bounds}" if bounds else "")
+            + (", or none" if self.optional and "none" not in self.choices else "")
+        )
 
     @property
     def _absent(self) -> tuple[str, ...]:
-        """How None is written. In text, "none" is a word like any other."""
-        return ("",) if self.kind == "text" else ("", "none")
+        """How None is written. In text, or as one of the choices, "none" is a word like any other."""
+        return ("",) if self.kind == "text" or "none" in self.choices else ("", "none")
 
     def admits(self, number: float) -> bool:
         return all(getattr(operator, name)(number, bound) for name, bound in self.limits.items())

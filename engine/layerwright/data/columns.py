@@ -23,6 +23,9 @@ _IDENTIFIER_NAME = re.compile(
 _BOOKKEEPING_NAME = re.compile(r"(?i)year|yr|quarter|month|week|weekday|day|hour|timestamp|fold|split|source|notes?")
 _DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datum|fecha)($|[ _.-])")
 _SERIAL_DATE = re.compile(r"[2-6][0-9]{4}(\.[0-9]+)?")
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|(?<!\S)[^\w\s]{{0,3}}[^\W\d_][^\s{_UNSPACED}]*")
+_WORDY_CHARACTERS = 200
 _HISTOGRAM_BINS = 12
 _SUMMARY_ROWS = 100_000
 
@@ -53,10 +56,29 @@ class ColumnSummary:
 def guess_columns(table: Table) -> tuple[Column, ...]:
     """Every column with its likely kind, as an input unless it is of no use. None is a target yet."""
     kinds = {name: table.kinds.get(name) or _guess_kind(table, name) for name in table.names}
-    return tuple(
+    columns = tuple(
         Column(name=name, kind=kind, role="ignore" if why_useless(table, name, kind) else "input")
         for name, kind in kinds.items()
     )
+    # Beside ordinary columns, free text is only a remark. With no more than a label, it is what there is to read.
+    texts = [
+        name for name in table.names if kinds[name] == "category" and not table.kinds and is_free_text(table, name)
+    ]
+    if sum(column.role == "input" and column.name not in texts for column in columns) > 1:
+        return columns
+    return tuple(Column(name=each.name, kind="text") if each.name in texts else each for each in columns)
+
+
+def is_free_text(table: Table, name: str) -> bool:
+    """Whether a column holds phrases that mostly differ, or sentences that often do."""
+    sample = table.sample(name)
+    words, distinct = words_per_cell(sample), len(set(sample))
+    return distinct > 3 and ((words >= 2 and distinct > 0.5 * len(sample)) or (words >= 5 and distinct > 20))
+
+
+def words_per_cell(cells: Sequence[str]) -> float:
+    """Of Chinese, Japanese and Thai, which have no spaces, two characters count as a word."""
+    return sum(len(_WORD.findall(cell[:_WORDY_CHARACTERS])) for cell in cells) / max(1, len(cells))
 
 
 def guess_target(columns: Sequence[Column], table: Table | None = None) -> str:
@@ -67,6 +89,7 @@ def guess_target(columns: Sequence[Column], table: Table | None = None) -> str:
     if table and table.target:
         return table.target
     usable = [column for column in columns if column.role != "ignore" and column.kind != "date"] or [columns[-1]]
+    usable = [column for column in usable if column.kind != "text"] or usable
     named = {loose_name(column.name): column.name for column in usable}
     if {"x", "y"} < named.keys():
         del named["y"]  # A coordinate.
@@ -106,6 +129,8 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
     """Reads the whole column, once for each kind."""
     useless = why_useless(table, column.name, column.kind)
     notes = (useless,) if useless else ()
+    if column.kind == "text":
+        return _summarise_text(table.texts(column.name), notes)
     if column.kind not in ("number", "date"):
         categories = table.categories(column.name)
         counts = dict(zip(categories.levels, np.bincount(categories.codes).tolist(), strict=True))
@@ -131,6 +156,16 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
     edges = (spell(low + (high / _HISTOGRAM_BINS - low / _HISTOGRAM_BINS) * bar) for bar in range(_HISTOGRAM_BINS))
     text = f"{spell(low)} to {spell(high)}, median {spell(np.median(some))}"
     return ColumnSummary(missing, text, tuple(bars.tolist()), tuple(edges), notes + read.notes, read.question)
+
+
+def _summarise_text(cells: list[str], notes: tuple[str, ...]) -> ColumnSummary:
+    lengths = np.array([len(cell) for cell in cells if cell.strip()])
+    if not lengths.size:
+        return ColumnSummary(len(cells), "no values", (), (), notes)
+    bars, edges = np.histogram(lengths, _HISTOGRAM_BINS)
+    text = f"{lengths.min():,} to {lengths.max():,} characters, median {np.median(lengths):,.0f}"
+    labels = tuple(f"{edge:,.0f}" for edge in edges[:-1])
+    return ColumnSummary(len(cells) - lengths.size, text, tuple(bars.tolist()), labels, notes)
 
 
 def _guess_kind(table: Table, name: str) -> Kind:

@@ -29,16 +29,16 @@ def load_delimited(
     """Fills the store. Returns the layout, the options with what was decided, and notes."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     # Decoding a whole file at once holds up every other thread, so of UTF-8 only the start is read here.
-    streamed = options.encoding in (None, "utf-8") and _is_utf8(path)
+    streamed = options.encoding in (None, "utf-8") and is_utf8(path)
     with path.open(encoding="utf-8-sig", newline="") as file:
-        text, encoding = (file.read(_START_LENGTH), "utf-8") if streamed else _decode(path, options.encoding)
+        text, encoding = (file.read(_START_LENGTH), "utf-8") if streamed else decode(path, options.encoding)
         name = options.separator or _find_separator(text)
         separator = SEPARATORS[name]
         file.seek(0)
         head = list(islice(_records(path, file if streamed else _lines(text), separator), head_size(options)))
 
     layout = find_layout(str(path), [row for _, _, row in head], options, expected)
-    notes = [] if encoding == "utf-8" else [f"Read as {encoding}; see {option('encoding')}."]
+    notes = encoding_notes(encoding)
     first_line = head[layout.start][0] if layout.start < len(head) else head[-1][1] + 1
 
     # DuckDB reads a regular file as it is. Any other, and any doubt about quotes, goes through a tidy copy.
@@ -54,7 +54,11 @@ def load_delimited(
     return layout, options.replace(encoding=encoding, separator=name), notes
 
 
-def _is_utf8(path: Path) -> bool:
+def encoding_notes(encoding: str) -> list[str]:
+    return [] if encoding == "utf-8" else [f"Read as {encoding}; see {option('encoding')}."]
+
+
+def is_utf8(path: Path) -> bool:
     """The detector takes some valid UTF-8 for a code page, so it only sees what isn't."""
     with suppress(UnicodeError), path.open(encoding="utf-8", newline="") as file:
         start = file.read(2)
@@ -89,9 +93,10 @@ def _load_regular(store: CellStore, path: Path, separator: str, width: int) -> b
     return spare == 0 or spare == store.count_character(separator)
 
 
-def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+def decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    """The text of a file, and the name of its encoding."""
     content = path.read_bytes()
-    advice = f"Save it as UTF-8 CSV, or name its encoding with {option('encoding')}."
+    advice = f"Save it as UTF-8 text or CSV, or name its encoding with {option('encoding')}."
     if encoding is None:
         from charset_normalizer import from_bytes
 
@@ -206,3 +211,6 @@ def _even_rows(
             elif len(row) > width:
                 long.append(first)
         yield list(islice(chain(row, [""] * width), width)) if len(row) != width else row
+
+
+_decode, _is_utf8 = decode, is_utf8

@@ -91,6 +91,16 @@ class Tokenizer(Fitted):
         with replacing(path) as temporary:
             temporary.write_bytes(_engine(self.definition, False).to_str(pretty=True).encode())
 
+    def with_padding(self) -> Self:
+        """With a token for padding, which is added at the end if there is none."""
+        from tokenizers import Tokenizer
+
+        if self.padding_id is not None:
+            return self
+        engine, name = Tokenizer.from_str(self.definition), _MARKS["padding_id"][0]
+        engine.add_special_tokens([name])
+        return type(self)(**dict(self) | {"definition": engine.to_str(), "padding_id": engine.token_to_id(name)})
+
     @model_validator(mode="after")
     def _check_marks(self) -> Self:
         if max(self.padding_id or 0, self.start_id or 0, self.end_id or 0) >= self.size:

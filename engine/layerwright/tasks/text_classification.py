@@ -1,0 +1,314 @@
+"""Predicting one of several labels from a text."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from math import ceil
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from layerwright.core.errors import DataError
+from layerwright.core.properties import prop
+from layerwright.core.shapes import ceil_div
+from layerwright.data import Column, SplitSettings, Table, guess_columns
+from layerwright.data.options import counted, option, shown
+from layerwright.data.plain_text import PlainText
+from layerwright.data.tokenizer import bucket_length, padded
+from layerwright.data.variables import CategoryVariable
+from layerwright.graph import Graph
+from layerwright.layers import Conv1d, Dense, Dropout, Embedding, GlobalMaxPool
+from layerwright.losses import CrossEntropy
+from layerwright.network import Network
+from layerwright.optimizers import AdamW, OneCycle
+from layerwright.pretrained import open_pretrained
+from layerwright.tasks.base import Prepared, Task, finite_outputs
+from layerwright.tasks.buckets import BucketedStream, buckets_of
+from layerwright.tasks.graphs import require_ends
+from layerwright.tasks.labels import MAX_CLASSES, Labels
+from layerwright.tasks.results import Evaluation, Predictions
+from layerwright.tasks.text import (
+    MAX_TOKENS,
+    TextPreprocessing,
+    TextSettings,
+    input_names,
+    read_texts,
+    require_vocabulary,
+    tokenizer_of,
+    tokenizer_views,
+    with_text_inputs,
+    with_vocabulary,
+)
+from layerwright.tasks.text_baselines import TfIdf
+from layerwright.tasks.views import Listing, View
+from layerwright.training import TrainingSettings
+
+_ENCODER = "text_embedding"
+_LONGEST_BY_DEFAULT = 512
+_MEASURED_TEXTS = 5000
+_TOKEN_DROPOUT = 0.1
+_BATCH = 32
+_EPOCHS, _FINE_TUNING_EPOCHS = 16, 4
+_MIN_EPOCHS, _MIN_STEPS = 3, 400
+_TOKEN_BUDGET = 3e7
+_MISTAKES_SHOWN = 50
+_LABELS_SHOWN = 5
+
+
+class TextClassificationSettings(TextSettings):
+    max_length: int | None = prop(
+        None, "The most tokens of a text that are read; none fits it to the texts.", ge=4, le=MAX_TOKENS
+    )
+
+
+class TextClasses(TextPreprocessing):
+    target: CategoryVariable
+    majority: tuple[float, ...] = ()
+    tfidf: TfIdf | None = None
+
+    @model_validator(mode="after")
+    def _check_baselines(self) -> Self:
+        classes = self.target.width
+        if len(self.majority) not in (0, classes) or (self.tfidf and len(self.tfidf.bias) != classes):
+            raise ValueError("the baselines don't fit the classes")
+        return self
+
+    @property
+    def padding_id(self) -> int:
+        return self.tokenizer.padding_id or 0
+
+    def encode(self, texts: Sequence[str], notes: list[str]) -> list[np.ndarray]:
+        """A text that is too long loses its end, but not a closing mark such as BERT's [SEP]."""
+        sequences = self.tokenizer.encode_all(texts, framed=True)
+        long = [index for index, ids in enumerate(sequences) if len(ids) > self.length]
+        for index in long:
+            ids = sequences[index]
+            closed = ids[-1] == self.tokenizer.end_id
+            sequences[index] = np.append(ids[: self.length - 1], ids[-1 if closed else self.length - 1])
+        if long:
+            notes.append(
+                f"Only the first {self.length:,} tokens of {counted(len(long), 'text')} are read;"
+                f" {option('max_length')} sets that in training."
+            )
+        return sequences
+
+
+class _LabelledTexts(BucketedStream):
+    def __init__(self, fitted: TextClasses, sequences: list[np.ndarray], labels: np.ndarray) -> None:
+        super().__init__(list(map(len, sequences)), fitted.length)
+        self.fitted, self.sequences, self.labels = fitted, sequences, labels
+
+    def load(self, rows: np.ndarray, random: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+        padding = self.fitted.padding_id
+        ids = padded([self.sequences[row] for row in rows], self.length_of(rows), padding)
+        if random is not None and not self.fitted.pretrained:
+            # Leaving out tokens keeps the network from leaning on single words.
+            ids[random.random(ids.shape) < _TOKEN_DROPOUT] = padding
+            ids = np.take_along_axis(ids, np.argsort(ids == padding, axis=1, kind="stable"), 1)
+        return ids, self.labels[rows]
+
+    def checksum(self) -> int:
+        return zlib.crc32(np.concatenate([self.labels, self.buckets, *self.sequences]).data)
+
+
+class TextClassification(Labels, Task):
+    """The network reads a text's token ids, and gives a logit for each class."""
+
+    name = "text_classification"
+    title = "Text classification"
+    losses = ("cross_entropy",)
+    reads_text = True
+    settings = TextClassificationSettings()
+
+    def suits(self, table: Table, targets: Sequence[Column]) -> bool:
+        if len(targets) != 1 or targets[0].kind not in ("category", "number"):
+            return False
+        (target,) = targets
+        if {each.kind for each in guess_columns(table) if each.role == "input" and each.name != target.name} != {
+            "text"
+        }:
+            return False
+        if target.kind == "category":
+            return True
+        values = table.numbers(target.name).values
+        distinct = np.unique(values[~np.isnan(values)])
+        return len(distinct) <= max(2, min(MAX_CLASSES, table.row_count / 5)) and not (distinct % 1).any()
+
+    def arranged(self, table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
+        return with_text_inputs(table, columns)
+
+    def prepare(
+        self,
+        table: Table,
+        columns: Sequence[Column],
+        split: SplitSettings,
+        seed: int,
+        preprocessing: Any = None,
+        settings: Any = None,
+    ) -> Prepared:
+        targets = [column.replace(name=table.require(column.name)) for column in columns if column.role == "target"]
+        if len(targets) != 1:
+            raise DataError(f"{self.title} takes one target, the column of labels, and there are {len(targets)}.")
+        names, notes = input_names(table, columns), list[str]()
+        parts = self.split_answered(table, columns, split, seed, notes)
+        if preprocessing is None:
+            target = self.fit_target(table, targets[0], parts.training, notes)
+            texts = _texts(table, names, parts.training)
+            if not any(texts):
+                raise DataError(f"{table.source}: {shown(names[0])} has no text.")
+            preprocessing = _fit(names, texts, target, settings or self.settings)
+        return Prepared(table, preprocessing, parts, (preprocessing.length,), (preprocessing.target.width,), (*notes,))
+
+    def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> _LabelledTexts:
+        rows, actual = self.answered([preprocessing.target], table, rows, notes)
+        sequences = preprocessing.encode(_texts(table, preprocessing.inputs, rows), notes)
+        return _LabelledTexts(preprocessing, sequences, self.encode_targets([preprocessing.target], actual))
+
+    def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> np.ndarray:
+        texts = read_texts(table, preprocessing.inputs)[:: ceil_div(table.row_count, _MEASURED_TEXTS)]
+        return padded(preprocessing.encode(texts, notes), preprocessing.length, preprocessing.padding_id)
+
+    def preview(self, prepared: Prepared) -> tuple[View, ...]:
+        fitted = prepared.preprocessing
+        return tokenizer_views(fitted.tokenizer, _texts(prepared.table, fitted.inputs, prepared.split.training))
+
+    def starter_graph(self, prepared: Prepared) -> Graph:
+        fitted = prepared.preprocessing
+        if fitted.pretrained:
+            graph = open_pretrained(fitted.pretrained, _ENCODER).backbone(prepared.input_shape)
+        else:
+            graph = (
+                Graph.with_input(prepared.input_shape)
+                .add(Embedding(vocabulary=fitted.vocabulary, width=192, padding_id=fitted.padding_id, dropout=0.3))
+                .add(Conv1d(filters=512, kernel=(3,), padding="same", activation="relu"))
+                .add(GlobalMaxPool())
+                .add(Dropout(rate=0.5))
+            )
+        return graph.add(Dense(units=fitted.target.width), label="output")
+
+    def adapt_graph(self, graph: Graph, prepared: Prepared) -> Graph:
+        fitted = prepared.preprocessing
+        return super().adapt_graph(with_vocabulary(graph, fitted.vocabulary, padding_id=fitted.padding_id), prepared)
+
+    def start(self, network: Network, prepared: Prepared) -> None:
+        if prepared.preprocessing.pretrained:
+            open_pretrained(prepared.preprocessing.pretrained, _ENCODER).load_into(network)
+
+    def starter_training(self, prepared: Prepared) -> TrainingSettings:
+        rows, fine_tunes = len(prepared.split.training), bool(prepared.preprocessing.pretrained)
+        epochs, steps = (_FINE_TUNING_EPOCHS, _MIN_STEPS / 4) if fine_tunes else (_EPOCHS, _MIN_STEPS)
+        affordable = _TOKEN_BUDGET / (rows * prepared.preprocessing.length)
+        return TrainingSettings(
+            loss=CrossEntropy(smoothing=0.0 if fine_tunes else 0.1),
+            optimizer=AdamW(rate=1.5e-4 if fine_tunes else 0.004, beta2=0.99, weight_decay=0.1),
+            schedule=OneCycle(warmup=0.15),
+            batch_size=_BATCH,
+            epochs=max(_MIN_EPOCHS, ceil(min(max(epochs, steps / ceil_div(rows, _BATCH)), affordable))),
+        )
+
+    def with_baselines(self, preprocessing: Any, training: Any) -> TextClasses:
+        classes = preprocessing.target.width
+        majority = tuple(self.fit_constant(training.labels, classes).tolist())
+        tfidf = TfIdf.fit(training.sequences, training.labels, classes)
+        return preprocessing.model_copy(update={"majority": majority, "tfidf": tfidf})
+
+    def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
+        table = table.by_lines() if isinstance(table, PlainText) else table
+        notes = list(table.notes)
+        sequences = preprocessing.encode(read_texts(table, preprocessing.inputs), notes)
+        columns = self.decode([preprocessing.target], _logits(preprocessing, network, sequences))
+        return Predictions(table, columns, tuple(notes))
+
+    def reply(self, preprocessing: Any, network: Network, text: str, **sampling: Any) -> Iterator[str]:
+        labels = preprocessing.target.levels
+        logits = _logits(preprocessing, network, preprocessing.encode([text.strip()], []))
+        columns = self.decode([preprocessing.target], logits)
+        likeliest = (labels[index] for index in np.argsort(-logits[0], kind="stable")[:_LABELS_SHOWN])
+        return iter(["\n".join(f"{label}: {columns[f'probability_{label}'][0]:.1%}" for label in likeliest)])
+
+    def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
+        notes, targets = list(table.notes), [preprocessing.target]
+        rows, actual = self.answered(targets, table, rows, notes)
+        texts = _texts(table, preprocessing.inputs, rows)
+        sequences = preprocessing.encode(texts, notes)
+        logits, baselines = _logits(preprocessing, network, sequences), {}
+        if preprocessing.tfidf:
+            baselines["tfidf"] = preprocessing.tfidf(sequences)
+        if preprocessing.majority:
+            baselines[self.constant_baseline] = np.tile(preprocessing.majority, (len(rows), 1))
+        mistakes = self._mistakes(preprocessing.target, table, rows, texts, actual, logits)
+        return self.evaluation(targets, table, rows, actual, logits, baselines, notes, mistakes)
+
+    def _mistakes(
+        self,
+        target: CategoryVariable,
+        table: Table,
+        rows: np.ndarray,
+        texts: list[str],
+        actual: np.ndarray,
+        logits: np.ndarray,
+    ) -> list[View]:
+        wrong = np.flatnonzero(logits.argmax(axis=1) != actual)
+        if not wrong.size:
+            return []
+        predicted, *probabilities = self.decode([target], logits[wrong]).values()
+        confidence, written = np.max(probabilities, axis=0), table.texts(table.require(target.name))
+        listed = tuple(
+            (str(rows[row] + 1), " ".join(texts[row].split())[:200], written[rows[row]], predicted[i], f"{sure:.0%}")
+            for i in np.argsort(-confidence, kind="stable")[:_MISTAKES_SHOWN]
+            for row, sure in [(wrong[i], confidence[i])]
+        )
+        return [Listing("The most confident mistakes", ("row", "text", "actual", "predicted", "probability"), listed)]
+
+    def columns(self, preprocessing: Any) -> tuple[Column, ...]:
+        return (*preprocessing.input_columns(), Column(name=preprocessing.target.name, kind="category", role="target"))
+
+    def facts(self, preprocessing: Any) -> dict[str, Any]:
+        return {"classes": preprocessing.target.width, **preprocessing.facts()}
+
+    def load_preprocessing(self, saved: Any, graph: Graph) -> TextClasses:
+        loaded = TextClasses.model_validate(saved)
+        require_ends(graph, (loaded.length,), (loaded.target.width,))
+        require_vocabulary(graph, loaded.vocabulary)
+        return loaded
+
+
+def _texts(table: Table, names: Sequence[str], rows: np.ndarray) -> list[str]:
+    texts = read_texts(table, names)
+    return [texts[row] for row in rows]
+
+
+def _fit(
+    names: tuple[str, ...], texts: list[str], target: CategoryVariable, settings: TextClassificationSettings
+) -> TextClasses:
+    if settings.pretrained:
+        encoder = open_pretrained(settings.pretrained, _ENCODER)
+        tokenizer, vocabulary, context = tokenizer_of(encoder), encoder.text.vocabulary, encoder.text.context
+    else:
+        # Few enough that each token is seen often, and rare words are spelt in parts that others share.
+        size = int(np.clip(round(2 * sum(map(len, texts)) ** 0.5, -2), 500, 16_000))
+        tokenizer = settings.chosen_tokenizer(texts, size, sentences=True, lower_case=True).with_padding()
+        vocabulary, context = tokenizer.size, MAX_TOKENS
+    if settings.max_length and settings.max_length > context:
+        raise DataError(f"{settings.pretrained} reads at most {context:,} tokens. Lower {option('max_length')}.")
+    measured = tokenizer.encode_all(texts[:: ceil_div(len(texts), _MEASURED_TEXTS)], framed=True)
+    # With room for later texts that are longer than any of these.
+    fitting = bucket_length(2 * max(map(len, measured)), min(context, _LONGEST_BY_DEFAULT))
+    return TextClasses(
+        inputs=names,
+        tokenizer=tokenizer,
+        vocabulary=vocabulary,
+        length=settings.max_length or fitting,
+        pretrained=settings.pretrained,
+        target=target,
+    )
+
+
+def _logits(fitted: TextClasses, network: Network, sequences: Sequence[np.ndarray]) -> np.ndarray:
+    logits = np.empty((len(sequences), fitted.target.width))
+    buckets = buckets_of(list(map(len, sequences)), fitted.length)
+    for length in np.unique(buckets):
+        rows = np.flatnonzero(buckets == length)
+        ids = padded([sequences[row] for row in rows], int(length), fitted.padding_id)
+        logits[rows] = finite_outputs(network, ids, logits=True)
+    return logits
