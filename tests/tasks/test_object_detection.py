@@ -13,7 +13,7 @@ from layerwright.core.errors import DataError, GraphError
 from layerwright.data import read_table
 from layerwright.data.boxes import Boxes
 from layerwright.tasks import Gallery, find_task
-from layerwright.tasks.detection.augmentation import mirrored, mosaic
+from layerwright.tasks.detection.augmentation import mirrored, moved
 from layerwright.tasks.detection.scores import match_classes, overlaps, scores_of
 from layerwright_resources.box_examples import SHAPES, write_shapes
 from tests.data.samples import read_rows
@@ -104,12 +104,10 @@ def test_suppression_leaves_no_duplicates_and_becomes_greedy(rounds):
 @given(st.integers(0, 2**32))
 def test_boxes_follow_their_pixels_through_augmentation(seed):
     random, pixels = np.random.default_rng(seed), np.zeros((48, 80, 3), np.float32)
-    pixels[6:26, 10:40] = 1
-    tiles = [mirrored(pixels, Boxes.of([10, 6, 40, 26], [0]), "both_ways", random) for _ in range(4)]
-    canvas, boxes = mosaic(tiles, 1, random)
-    for left, top, right, bottom in boxes.corners.round().astype(int):
-        assert (canvas[top + 1 : bottom - 1, left + 1 : right - 1] > 0.99).all()
-    assert boxes.areas.sum() <= (canvas[..., 0] > 0.2).sum() * 1.1
+    pixels[14:30, 20:46] = 1
+    canvas, boxes = moved(*mirrored(pixels, Boxes.of([20, 14, 46, 30], [0]), "both_ways", random), 1, random)
+    down, across = np.nonzero(canvas[..., 0] > 0.5)
+    np.testing.assert_allclose(boxes.corners, [[across.min(), down.min(), across.max() + 1, down.max() + 1]], atol=0.51)
 
 
 def test_it_finds_unseen_shapes(model, shapes):

@@ -1,20 +1,18 @@
 """Random changes to training images, which their boxes follow. Boxes are in pixels here."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from layerwright.data.augmentation import Mirror
 from layerwright.data.boxes import Boxes
-
-TILES = 4
 
 Labelled = tuple[np.ndarray, Boxes]
 
 # The most that each change does at a strength of 1.
 _ZOOM = 1.3
 _STRETCH = 1.1
-_LEAST_VISIBLE = 0.35
+_SHIFT = 0.05
+
+_LEAST_VISIBLE = 0.3
 
 
 def mirrored(pixels: np.ndarray, boxes: Boxes, mirror: Mirror, random: np.random.Generator) -> Labelled:
@@ -24,45 +22,26 @@ def mirrored(pixels: np.ndarray, boxes: Boxes, mirror: Mirror, random: np.random
     return pixels, boxes
 
 
-def mosaic(tiles: Sequence[Labelled], strength: float, random: np.random.Generator) -> Labelled:
-    """Parts of four zoomed images that meet at a random point. The first image gets the largest part."""
-    first = tiles[0][0]
-    height, width, _ = first.shape
-    canvas = np.full(first.shape, first[::8, ::8].mean(), np.float32)
-    x, y = random.integers((width + 1, height + 1))
-    areas = np.array([[0, 0, x, y], [x, 0, width, y], [0, y, x, height], [x, y, width, height]])
-    areas = areas[np.argsort(-(areas[:, 2:] - areas[:, :2]).prod(1))]
-    kept = [_paste(canvas, area, *tile, strength, random) for tile, area in zip(tiles, areas, strict=True)]
-    return canvas, Boxes.joined(kept)
-
-
-def _paste(
-    canvas: np.ndarray, area: np.ndarray, pixels: np.ndarray, boxes: Boxes, strength: float, random: np.random.Generator
-) -> Boxes:
-    """Fills the area with a random part of the zoomed image, or puts all of it somewhere in the area."""
+def moved(pixels: np.ndarray, boxes: Boxes, strength: float, random: np.random.Generator) -> Labelled:
+    """Zoomed, stretched and shifted within the same frame. A box that mostly leaves it is dropped."""
+    size = np.array(pixels.shape[1::-1])
     zoom = (_ZOOM ** random.uniform(-1, 1) * _STRETCH ** random.uniform(-1, 1, 2)) ** strength
-    room, whole = area[2:] - area[:2], zoom * pixels.shape[1::-1]
-    shown = np.minimum(room, whole.astype(int))
-    if not shown.all():
-        return boxes[:0]
-    start, corner = random.uniform(0, whole - shown), area[:2] + random.integers(room - shown + 1)
-    across, down = ((start[axis] + np.arange(shown[axis]) + 0.5) / zoom[axis] - 0.5 for axis in (0, 1))
-    end = corner + shown
-    canvas[corner[1] : end[1], corner[0] : end[0]] = _sampled(pixels, down, across)
-    moved = boxes.scaled(zoom, corner - start)
-    cut = moved.clipped(corner, end)
-    # An object that fills most of the part is no background, however much of it is cut off.
-    return cut[cut.areas > _LEAST_VISIBLE * np.minimum(moved.areas, 2 * shown.prod())]
+    shift = size * ((1 - zoom) * random.random(2) + strength * random.uniform(-_SHIFT, _SHIFT, 2))
+    start, end = np.rint([shift, shift + zoom * size]).clip(0, size).astype(int)
+    across, down = ((np.arange(start[axis], end[axis]) + 0.5 - shift[axis]) / zoom[axis] - 0.5 for axis in (0, 1))
+    canvas = np.full(pixels.shape, pixels[::8, ::8].mean(), np.float32)
+    canvas[start[1] : end[1], start[0] : end[0]] = _sampled(pixels, down, across)
+    whole = boxes.scaled(zoom, shift)
+    cut = whole.clipped(0, size)
+    return canvas, cut[cut.areas > _LEAST_VISIBLE * whole.areas]
 
 
 def _sampled(pixels: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Bilinear values at these rising places. Channels are folded into the rows, which keeps NumPy's loops long."""
+    """Bilinear values at these places. Channels are folded into the rows, which keeps NumPy's loops long."""
     channels = pixels.shape[2]
-    first, last = max(int(across[0]), 0), int(across[-1]) + 2
-    part = pixels[:, first:last]
-    (above, below, lower), (left, right, further) = _between(down, len(part)), _between(across - first, part.shape[1])
-    rows = part[above].reshape(len(down), -1)
-    rows += (part[below].reshape(rows.shape) - rows) * lower[:, None]
+    (above, below, lower), (left, right, further) = map(_between, (down, across), pixels.shape)
+    rows = pixels[above].reshape(len(down), -1)
+    rows += (pixels[below].reshape(rows.shape) - rows) * lower[:, None]
     result, others = (rows.take((each[:, None] * channels + np.arange(channels)).ravel(), 1) for each in (left, right))
     result += (others - result) * further.repeat(channels)
     return result.reshape(len(down), len(across), channels)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from layerwright.core.shapes import ceil_div
 from layerwright.data.augmentation import relit
 from layerwright.data.boxes import Boxes
 from layerwright.data.images import ImageFile
@@ -13,7 +12,7 @@ from layerwright.data.pixels import Pixels
 from layerwright.network import Network
 from layerwright.ops.boxes import CONFIDENCE, CORNERS, FIRST_LOGIT
 from layerwright.tasks.base import Arrays, finite_outputs
-from layerwright.tasks.detection.augmentation import TILES, mirrored, mosaic
+from layerwright.tasks.detection.augmentation import mirrored, moved
 from layerwright.tasks.detection.fitted import DetectionPreprocessing
 from layerwright.training import Stream
 
@@ -21,7 +20,6 @@ SCORED_CONFIDENCE = 0.01
 """Average precision counts the boxes from this confidence on."""
 
 _BATCH = 16
-_ROWS_STEP = 32
 
 
 class BoxStream(Stream):
@@ -31,7 +29,8 @@ class BoxStream(Stream):
         self.fitted, self.pixels, self.true = fitted, Pixels(files, fitted.shape), true
         self._size = np.array([fitted.width, fitted.height])
         self._taught = [each[~each.crowd & (each.labels < len(fitted.classes))].scaled(self._size) for each in true]
-        self._usual_rows = ceil_div(2 * max(map(len, self._taught)) + 1, _ROWS_STEP) * _ROWS_STEP
+        # One length of targets for all batches, as each would need a plan of its own.
+        self._most_boxes = max(1, *map(len, self._taught))
 
     def __len__(self) -> int:
         return len(self.true)
@@ -49,9 +48,7 @@ class BoxStream(Stream):
         images, boxes = self.pixels.take(rows), [self._taught[row] for row in rows]
         if random is not None:
             images, boxes = self._augmented(images, boxes, random)
-        # Each length of the targets needs a plan of its own, so nearly all batches get the same one.
-        length = ceil_div(max(1, *map(len, boxes)), self._usual_rows) * self._usual_rows
-        targets = np.full((len(rows), length, CORNERS + 1), -1, np.float32)
+        targets = np.full((len(rows), self._most_boxes, CORNERS + 1), -1, np.float32)
         for target, each in zip(targets, boxes, strict=True):
             target[: len(each)] = np.column_stack([each.scaled(1 / self._size).corners.clip(0, 1), each.labels])
         return images, targets
@@ -59,12 +56,9 @@ class BoxStream(Stream):
     def _augmented(
         self, images: np.ndarray, boxes: list[Boxes], random: np.random.Generator
     ) -> tuple[np.ndarray, list[Boxes]]:
-        """A mosaic takes its tiles from the batch, so that no image is decoded twice."""
         strength = self.fitted.augmentation
         samples = [mirrored(*each, self.fitted.mirror, random) for each in zip(images, boxes, strict=True)]
-        if strength:
-            tiles = [[samples[(first + n) % len(samples)] for n in range(TILES)] for first in range(len(samples))]
-            samples = [mosaic(each, strength, random) for each in tiles]
+        samples = [moved(*each, strength, random) for each in samples] if strength else samples
         return relit(np.stack([pixels for pixels, _ in samples]), strength, random), [each for _, each in samples]
 
 
