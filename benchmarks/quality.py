@@ -8,6 +8,7 @@ Times are for the whole command, with a warm kernel cache.
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,8 +18,8 @@ from statistics import mean
 
 from layerwright.tasks import TASKS
 
-METRICS = ("r2", "roc_auc", "accuracy", "mae")
-ALSO_SHOWN = ("recall", "false_alarm_rate", "coverage")
+METRICS = ("r2", "roc_auc", "accuracy", "mae", "bits_per_char")
+ALSO_SHOWN = ("recall", "false_alarm_rate", "coverage", "bleu")
 
 
 def layerwright(*arguments: object) -> str:
@@ -30,18 +31,27 @@ def layerwright(*arguments: object) -> str:
 
 def measure(folder: Path, entry: dict, seeds: int) -> str:
     references = entry["references"]
-    metric = next(name for name in METRICS if any(name in scores for scores in references.values()))
     results, seconds = [], []
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "model"
-        train = ("train", folder / entry["train"], "--target", entry["target"], "--out", model, "--overwrite")
-        train += ("--task", entry["task"], *(("--time", entry["time_column"]) if "time_column" in entry else ()))
-        layerwright(*train, "--epochs", 1)
+        train = ("--out", model, "--overwrite", "--task", entry["task"])
+        if "archive" in entry:
+            shutil.unpack_archive(folder / entry["archive"], folder := Path(scratch), filter="data")
+        elif entry["target"]:
+            train += (
+                "--target",
+                entry["target"],
+                *(("--time", entry["time_column"]) if "time_column" in entry else ()),
+            )
+        train = ("train", folder / entry["train"], *train)
+        layerwright(*train, "--max-seconds", 1)
         for seed in range(seeds):
             start = time.perf_counter()
             layerwright(*train, "--seed", seed)
             seconds.append(time.perf_counter() - start)
             results.append(json.loads(layerwright("evaluate", model, folder / entry["test"], "--json"))["metrics"])
+    known = (name for name in METRICS if any(name in scores for scores in references.values()))
+    metric = next(known, next(iter(results[0])))
     scores = [result[metric] for result in results]
     cells = [entry["name"], metric, f"{scores[0]:.4f}", f"{mean(scores):.4f} ({min(scores):.4f} to {max(scores):.4f})"]
     cells.append(", ".join(f"{name} {mean(r[name] for r in results):.3f}" for name in ALSO_SHOWN if name in results[0]))

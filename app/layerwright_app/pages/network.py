@@ -28,7 +28,7 @@ class NetworkPage(Page):
             [context.actions[key] for key in ("cut", "copy", "paste", "duplicate", "delete", "copy_python")]
         )
         edits = map(context.button, ("undo", "redo", "duplicate", "delete"))
-        views = map(context.button, ("starter", "copy_python", "arrange", "zoom_out", "zoom_in", "fit"))
+        views = map(context.button, ("starter", "ensemble", "copy_python", "arrange", "zoom_out", "zoom_in", "fit"))
         middle = card(row(*edits, None, *views, spacing=2), self.canvas, self.notice, grow=self.canvas, margin=6)
         parts = {card(self.layers): 210, middle: 650, card(scrolling(self.inspector)): 310}
         self.setLayout(column(splitter("network", parts)))

@@ -84,6 +84,7 @@ def train(
     from_model: Annotated[Path | None, valued("MODEL", "Go on training this model.", "--from")] = None,
     epochs: Annotated[int | None, valued("N", "Passes over the training rows.")] = None,
     max_seconds: Annotated[float | None, valued("S", "A time budget, which the schedule fits itself to.")] = None,
+    members: Annotated[int | None, valued("N", "Train an ensemble of this many networks.")] = None,
     loss: Annotated[str | None, valued("NAME", "Such as mse, mae, huber or cross_entropy.")] = None,
     optimizer: Annotated[str | None, valued("NAME", "Such as adam, sgd, lbfgs or levenberg_marquardt.")] = None,
     settings: Annotated[

@@ -40,6 +40,16 @@ class Add(_Merge):
 
 
 @register_layer
+class Average(_Merge):
+    """The mean of its sources. As the last layer of a task's network it makes an ensemble: each source trains apart."""
+
+    kind = "average"
+
+    def forward(self, scope: Scope, *sources: Tensor) -> Tensor:
+        return reduce(operator.add, _matching(sources)) * (1 / len(sources))
+
+
+@register_layer
 class Multiply(_Merge):
     """The product of its sources, value by value. An axis of length 1 is repeated to match the others."""
 

@@ -15,6 +15,7 @@ from layerwright.tasks import Evaluation, Prepared, Task
 from layerwright.tasks.base import sample_count
 from layerwright.training import Progress, Stream, TrainingSettings, fit
 from layerwright.training.checkpoint import FILE as CHECKPOINT_FILE
+from layerwright.workflows.ensembles import members_apart
 
 OnProgress = Callable[[Progress], None]
 ShouldStop = Callable[[], bool]
@@ -67,20 +68,21 @@ def train_model(
         counted(sample_count(training), "sample" if isinstance(training, Stream) else "row"),
         f"{sample_count(held_out):,}" if held_out else "none",
     )
-    score = None
-    if held_out and task.curve_metric:
-        score = (task.curve_metric, partial(task.curve_score, preprocessing, network, held_out))
-    history = fit(
-        network,
-        *([training] if isinstance(training, Stream) else training),
-        validation=held_out,
-        score=score,
-        settings=settings,
-        on_progress=hooks.on_progress,
-        should_stop=hooks.should_stop,
-        checkpoint=checkpoint,
-        resume=resume,
-    )
+    with members_apart(network) as members:
+        score, apart = None, members.samples(training)
+        if held_out and task.curve_metric:
+            score = (task.curve_metric, partial(task.curve_score, preprocessing, members.joined, held_out))
+        history = fit(
+            network,
+            *([apart] if isinstance(apart, Stream) else apart),
+            validation=members.samples(held_out) if held_out else None,
+            score=score,
+            settings=settings,
+            on_progress=hooks.on_progress,
+            should_stop=hooks.should_stop,
+            checkpoint=checkpoint,
+            resume=resume,
+        )
     if history.stop_reason == "diverged" and not history.best_epoch:
         raise LayerwrightError(history.message)
     unseen = (validation, None) if validation else (table, split.validation) if len(split.validation) else None

@@ -31,6 +31,7 @@ from layerwright.graph import Graph, Problem
 from layerwright.model.model import first_fault
 from layerwright.tasks import Prepared, Task, TaskSettings, find_task, guess_task, task_without_target
 from layerwright.training import TrainingSettings
+from layerwright.workflows.ensembles import as_ensemble
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectFile, file_checksum, relative_path
 from layerwright.workflows.runs import OnStart, Run, fingerprint_of, list_runs, run_project
@@ -194,6 +195,12 @@ class Project:
     def with_starter(self, table: Table) -> "Project":
         """With the starter network and training settings in place of edited ones."""
         return self.replace(graph=Graph(), training=self.starter_training).in_step(table)
+
+    def as_ensemble(self, members: int = 5) -> "Project":
+        """With copies of the network side by side, whose outputs are averaged."""
+        if getattr(self.task_settings, "pretrained", None):
+            raise PropertyError("An ensemble starts from random weights, so it can't be made of a pretrained model.")
+        return self.replace(graph=as_ensemble(self.graph, members), positions={})
 
     def in_step(self, table: Table) -> "Project":
         """Fits network and settings to the data. Use it after replacing `split` or `seed`, which can change widths."""
