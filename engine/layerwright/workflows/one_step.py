@@ -31,6 +31,7 @@ from layerwright.network.network import WeightsReset
 from layerwright.pretrained import download
 from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
 from layerwright.training import TrainingSettings
+from layerwright.workflows.ensembles import as_ensemble
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
 
 Names = str | Sequence[str] | None
@@ -56,6 +57,8 @@ def train(
     overwrite: bool = False,
     resume: bool = False,
     seed: int = 0,
+    learning_rate: float | None = None,
+    members: int | None = None,
     on_progress: OnProgress | None = None,
     should_stop: ShouldStop | None = None,
     **options: Any,
@@ -65,6 +68,7 @@ def train(
     `number`, `category` and `date` name columns to use as that kind. `validation` is other data, or the share of rows
     to hold out. `network` is one's own network, of which a copy is trained; `from_model` goes on from a model's weights
     and preprocessing. With `out` the model is saved there, and training keeps a checkpoint for `resume` beside it.
+    `members` trains that many copies of the starter network as one ensemble.
     `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`;
     and those of the task's settings, such as `false_alarm_rate`, or `pretrained`, whose model is downloaded.
     """
@@ -80,10 +84,14 @@ def train(
         check_destination(out, overwrite or resumes)
     if resume and not resumes:
         logger.warning("There is no checkpoint of %s, so training starts from the beginning.", out)
-    if network is not None and from_model is not None:
-        raise PropertyError("Give a network or a model to go on from, not both.")
-    if "pretrained" in of_task and (network is not None or from_model is not None):
-        raise PropertyError("Give a pretrained model or a network or model of your own to go on from, not both.")
+    starts = {
+        "a network": network,
+        "a model to go on from": from_model,
+        "a pretrained model": of_task.get("pretrained"),
+        "a number of members": members,
+    }
+    if len(given := [what for what, value in starts.items() if value is not None]) > 1:
+        raise PropertyError(f"Give {given[0]} or {given[1]}, not both.")
     earlier = load(from_model) if isinstance(from_model, str | os.PathLike) else from_model
     if earlier is not None:
         _require_trainable(earlier)
@@ -124,6 +132,8 @@ def train(
     split, other = _hold_out(validation, job.reading(reading, validation), columns)
     split = split.replace(group_by=group_by or split.group_by, order_by=order_by or split.order_by)
     task_settings = job.settings.replace(**of_task)
+    if "loss" in chosen:
+        task_settings = job.settings_for_loss(task_settings, TrainingSettings(**chosen).loss.kind)
     if source := getattr(task_settings, "pretrained", None):
         download(source)
     prepared = job.prepare(table, columns, split, seed, preprocessing, task_settings)
@@ -134,14 +144,15 @@ def train(
         )
     if "max_seconds" in chosen:
         settings = settings.replace(epochs=None)
-    trained = _network(job, prepared, network, notes)
+    settings = settings.replace(**chosen)
+    if learning_rate is not None:
+        settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
+    trained = _network(job, prepared, network, members, notes)
     trained.compile(**dict(compute), seed=seed)
     if network is None:
         job.start(trained, prepared)
     hooks = Hooks(on_progress, should_stop)
-    model = train_model(
-        job, prepared, trained, settings.replace(**chosen), hooks, checkpoint, resume, other, tuple(notes)
-    )
+    model = train_model(job, prepared, trained, settings, hooks, checkpoint, resume, other, tuple(notes))
     if out is not None:
         model.save(out, overwrite or resumes)
     return model
@@ -227,9 +238,10 @@ def _hold_out(
     return SplitSettings(validation=0), read_table(validation, reading, [column.name for column in columns])
 
 
-def _network(task: Task, prepared: Prepared, own: Network | None, notes: list[str]) -> Network:
+def _network(task: Task, prepared: Prepared, own: Network | None, members: int | None, notes: list[str]) -> Network:
     if own is None:
-        return Network(graph=task.starter_graph(prepared))
+        graph = task.starter_graph(prepared)
+        return Network(graph=graph if members is None else as_ensemble(graph, members))
     graph = task.adapt_graph(own.graph, prepared)
     task.require_fit(graph, prepared)
     network = own.copy()
