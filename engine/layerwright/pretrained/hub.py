@@ -49,6 +49,12 @@ def is_hub_name(source: str) -> bool:
         return named and not Path(source).parent.is_dir()
 
 
+def anchored(source: str) -> str:
+    """The same model from any working folder: a folder by its full path, and anything else as it is."""
+    with reading(source):
+        return str(Path(source).resolve()) if source and Path(source).exists() else source
+
+
 def locate(source: str) -> Path:
     """The folder with the model's config.json."""
     if is_hub_name(source):
