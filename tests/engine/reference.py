@@ -274,7 +274,11 @@ def residual_block(layer, c, x):
         return c.run(f"{name}_norm", layers.BatchNorm(), convolved)
 
     activation = ACTIVATIONS[layer.activation]
-    change = normalised("second", activation(normalised("first", x, layer.kernel, layer.stride)), layer.kernel, 1)
+    if layer.bottleneck:
+        narrow = activation(normalised("first", x, 1, 1))
+        change = normalised("third", activation(normalised("second", narrow, layer.kernel, layer.stride)), 1, 1)
+    else:
+        change = normalised("second", activation(normalised("first", x, layer.kernel, layer.stride)), layer.kernel, 1)
     return activation(change + (x if x.shape == change.shape else normalised("shortcut", x, 1, layer.stride)))
 
 

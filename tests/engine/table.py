@@ -80,6 +80,7 @@ LAYERS = [
     ("non_max_suppression overlap=0.1", (9, 7, 7)),
     ("residual_block filters=6", IMAGE),
     ("residual_block filters=9 stride=2", IMAGE),
+    ("residual_block filters=9 stride=2 bottleneck=3", IMAGE),
     ("residual_block filters=5 kernel=5 activation=tanh", SEQUENCE),
 ]
 

@@ -12,7 +12,7 @@ import layerwright as lw
 from layerwright.core.errors import DataError, GraphError
 from layerwright.data import read_table
 from layerwright.data.boxes import Boxes
-from layerwright.tasks import Gallery, find_task
+from layerwright.tasks import Evaluation, Gallery, find_task
 from layerwright.tasks.detection.augmentation import mirrored, moved
 from layerwright.tasks.detection.scores import match_classes, overlaps, scores_of
 from layerwright_resources.box_examples import SHAPES, write_shapes
@@ -116,7 +116,7 @@ def test_it_finds_unseen_shapes(model, shapes):
     assert evaluation.metrics["map50"] > 0.5 > 0.1 > evaluation.baselines["usual_boxes"]["map50"]
     gallery, by_class, _ = evaluation.views
     assert len(gallery.pictures) == 12 and {row[0] for row in by_class.rows} == set(SHAPES)
-    assert lw.Evaluation.from_document(evaluation.to_document()) == evaluation
+    assert Evaluation.from_document(evaluation.to_document()) == evaluation
 
 
 def test_predictions_are_in_the_pixels_of_the_upright_image(model, shapes, tmp_path):

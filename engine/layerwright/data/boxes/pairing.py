@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from layerwright.core.errors import DataError
 from layerwright.core.files import reading
-from layerwright.data.delimited import _decode, _is_utf8
+from layerwright.data.delimited import decode, is_utf8
 from layerwright.data.images import ImageFile, list_folder
 from layerwright.data.options import ReadOptions
 
@@ -103,4 +103,4 @@ def label_text(path: Path, options: ReadOptions, most_bytes: int = MAX_LABEL_BYT
     with reading(path):
         if path.stat().st_size > most_bytes:
             raise DataError(f"{path} is above the limit of {most_bytes // 2**20:,} MB for such a file of labels.")
-        return _decode(path, options.encoding or ("utf-8" if _is_utf8(path) else None))[0]
+        return decode(path, options.encoding or ("utf-8" if is_utf8(path) else None))[0]
