@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from layerwright.data import TABLE_SUFFIXES
 from layerwright.data.arrays import ARRAYS_SUFFIX
-from layerwright.data.readers import IMAGE_SUFFIXES
+from layerwright.data.images import IMAGE_SUFFIXES
 from layerwright.workflows import PROJECT_SUFFIX
 
-_DATA_PATTERNS = " ".join(f"*{suffix}" for suffix in (*TABLE_SUFFIXES, ".md", ARRAYS_SUFFIX, *IMAGE_SUFFIXES))
-DATA = TABLES = f"Data ({_DATA_PATTERNS});;All files (*)"
+_DATA_PATTERNS = " ".join(f"*{suffix}" for suffix in (*TABLE_SUFFIXES, ".md", ".text", ARRAYS_SUFFIX, *IMAGE_SUFFIXES))
+DATA = f"Data ({_DATA_PATTERNS});;All files (*)"
 PROJECTS = f"Layerwright projects (*{PROJECT_SUFFIX})"
 MODELS = "Model folder (*)"
 DATA_AND_PROJECTS = f"Data and projects (*{PROJECT_SUFFIX} {_DATA_PATTERNS});;All files (*)"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from layerwright.model import Model, load
     from layerwright.network import Network
     from layerwright.training import History, TrainingSettings, fit
-    from layerwright.workflows import Project, compare_precisions, train
+    from layerwright.workflows import Project, compare_precisions, import_model, train
 
 __all__ = [
     "Graph",
@@ -25,6 +25,7 @@ __all__ = [
     "TrainingSettings",
     "compare_precisions",
     "fit",
+    "import_model",
     "layers",
     "load",
     "losses",
@@ -47,6 +48,7 @@ _HOMES = {
     "TrainingSettings": "training",
     "compare_precisions": "workflows",
     "fit": "training",
+    "import_model": "workflows",
     "load": "model",
     "prop": "core.properties",
     "register_layer": "layers",

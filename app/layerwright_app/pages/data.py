@@ -12,6 +12,7 @@ from layerwright.data.readers import has_reading_options
 from layerwright.tasks import TASKS, Gallery, Prepared, View
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.columns import ColumnsView
+from layerwright_app.pages.download import DownloadOffer
 from layerwright_app.widgets.basics import Notice, as_html, card, column, label, row, scrolling, splitter
 from layerwright_app.widgets.forms import RecordForm
 from layerwright_app.widgets.results import view_widget
@@ -49,7 +50,8 @@ class DataPage(Page):
         self.notes.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.task_settings, self._task_title = RecordForm(unset="auto"), label("", "heading")
         self.task_settings.edited.connect(self._change_task_settings)
-        self._task_card = card(self._task_title, self.task_settings)
+        self.download = DownloadOffer(context)
+        self._task_card = card(self._task_title, self.task_settings, self.download)
         self._reading_card = card(label("Reading", "heading"), self.reading)
         side = scrolling(
             self._task_card,

@@ -78,6 +78,14 @@ def train(
     contamination: Annotated[
         float | None, valued("SHARE", "Anomalies: the most that DATA holds; 0.1 by default.")
     ] = None,
+    image_size: Annotated[str | None, valued("N[,N]", "Images: the height and width that the network sees.")] = None,
+    augmentation: Annotated[
+        float | None, valued("X", "Images: how strongly they are varied; 0 for not at all.")
+    ] = None,
+    mirror: Annotated[str | None, valued("WAY", "Images: never, left_right or both_ways.")] = None,
+    tokenizer: Annotated[str | None, valued("FILE", "Text: a tokenizer.json, in place of a learnt one.")] = None,
+    vocabulary: Annotated[int | None, valued("N", "Text: the number of tokens to learn.")] = None,
+    max_length: Annotated[int | None, valued("N", "Text: the most tokens that are read of one text.")] = None,
     validation: Annotated[Path | None, valued("DATA", "Validation rows, in place of a share of DATA.")] = None,
     group_by: Annotated[str | None, valued("COLUMN", "Hold out whole groups of rows that share this.")] = None,
     order_by: Annotated[str | None, valued("COLUMN", "Hold out the latest rows by this column.")] = None,

@@ -1,4 +1,4 @@
-"""Opening a table from any kind of file or data frame."""
+"""Opening any kind of file, folder or data frame as a table."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -9,8 +9,11 @@ from typing import Any
 from layerwright.core.errors import DataError, unknown_name
 from layerwright.data.arrays import ARRAYS_SUFFIX, Arrays
 from layerwright.data.delimited import load_delimited
+from layerwright.data.folders import read_images
+from layerwright.data.images import is_image
 from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer, shown_row
 from layerwright.data.options import ReadOptions, check_width, counted, option
+from layerwright.data.plain_text import read_plain_text
 from layerwright.data.store import CellStore, scratch_file
 from layerwright.data.table import FRAME, Table
 
@@ -19,7 +22,6 @@ TableSource = Any
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".parquet", ".pq", *WORKBOOK_SUFFIXES)
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAX_FOOTER_ROWS = 10
@@ -49,7 +51,7 @@ def read_table(
 
 def has_reading_options(path: Path) -> bool:
     """Whether `ReadOptions` make any difference to it."""
-    return not path.is_dir() and path.suffix.lower() not in (ARRAYS_SUFFIX, *IMAGE_SUFFIXES)
+    return not (path.is_dir() or is_image(path) or path.suffix.lower() == ARRAYS_SUFFIX)
 
 
 def sheet_names(path: str | os.PathLike[str]) -> tuple[str, ...]:
@@ -86,9 +88,7 @@ def _signature(path: Path) -> bytes:
 
 
 def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expected: Collection[str]) -> Table:
-    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-        from layerwright.data.folders import read_images
-
+    if path.is_dir() or is_image(path):
         return read_images(path, requested)
     if path.exists() and not path.is_file():
         raise DataError(f"{path} is a pipe or a device, which can't be read twice. Save the table as a file.")
@@ -100,12 +100,9 @@ def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expecte
         raise DataError(f"{path} isn't a workbook, so it has no sheet {options.sheet!r}.")
     if signature == b"PAR1":
         return _typed_table(path, store, store.load_parquet(path, str(path)), options)
-    if not is_workbook and Path(__file__).with_name("plain_text.py").exists():
-        from layerwright.data.plain_text import read_plain_text
-
-        if text := read_plain_text(path, options):
-            text.requested = requested
-            return text
+    if not is_workbook and (text := read_plain_text(path, options, expected)):
+        text.requested = requested
+        return text
     layout, decided, notes = (_load_sheet if is_workbook else load_delimited)(store, path, options, expected)
     header = layout.header or [""] * layout.width
     names, renamed = column_names(header)

@@ -18,6 +18,7 @@ from layerwright.network.folder import load_network, save_network
 
 if TYPE_CHECKING:
     from layerwright.data import Column, Table, TableSource
+    from layerwright.data.tokenizer import Tokenizer
     from layerwright.tasks import Evaluation, Task
     from layerwright.training import History
 
@@ -46,6 +47,10 @@ class Model:
     def columns(self) -> "tuple[Column, ...]":
         """The inputs that it reads, then its targets."""
         return self.task.columns(self.preprocessing) if self.task else ()
+
+    @property
+    def tokenizer(self) -> "Tokenizer | None":
+        return getattr(self.preprocessing, "tokenizer", None)
 
     def predict(self, data: "TableSource", *, backtest: bool = False, uncertainty: bool = False, **reading: Any) -> Any:
         """`Predictions` for a file or frame, whose columns are matched by name. `reading` takes `ReadOptions`.

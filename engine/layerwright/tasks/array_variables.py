@@ -88,9 +88,9 @@ class ArrayTarget(ArrayVariable):
             return values
         if self.one_hot:
             return values.argmax(axis=-1)
-        require_within(values, 0, self.classes - 1, what)
         if (values % 1).any():
             raise DataError(f"{what} must be whole numbers, and some have fractions. Choose another loss.")
+        require_within(values, 0, self.classes - 1, what)
         return values.astype(np.int32).reshape(len(values), *self.output_shape[:-1])
 
     def decode(self, outputs: np.ndarray) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from layerwright.data import Column, ReadOptions, Split, SplitSettings, Table, T
 from layerwright.data.variables import MAX_FEATURES, Fitted
 from layerwright.graph import Graph, Problem
 from layerwright.network import Network
+from layerwright.pretrained import Pretrained
 from layerwright.tasks.graphs import end_problems, with_ends
 from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.views import View
@@ -34,7 +35,7 @@ class TaskSettings(Record):
 
 
 class PretrainedSettings(TaskSettings):
-    pretrained: str | None = prop(None, "A model to fine-tune: a folder, or a Hugging Face name, which is downloaded.")
+    pretrained: str | None = prop(None, "A model to fine-tune: a folder, or owner/model on Hugging Face.")
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,13 @@ class Task(ABC):
         return self.losses
 
     def arranged(self, table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
-        """Guessed columns, with the kinds and roles that they have once this task is chosen."""
-        return tuple(columns)
+        """Guessed columns, with the kinds and roles that they have once this task is chosen. Most ignore text."""
+        return tuple(
+            column.replace(kind="category", role="ignore" if column.role == "input" else column.role)
+            if column.kind == "text" and column.name not in table.kinds
+            else column
+            for column in columns
+        )
 
     @abstractmethod
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
@@ -145,7 +151,7 @@ class Task(ABC):
         """Gives a new, compiled network any first weights that aren't random."""
         return
 
-    def imported(self, pretrained: Any) -> Fitted:
+    def imported(self, pretrained: Pretrained) -> Fitted:
         """The preprocessing of a whole pretrained model."""
         raise DataError(f"{self.title} has no pretrained models.")
 

@@ -16,6 +16,7 @@ A session with a project, from file to predictions:
 Projects, runs and evaluations are small and can be pickled. Tables, models and predictions stay in their process.
 """
 
+from layerwright.workflows.importing import import_model
 from layerwright.workflows.one_step import train
 from layerwright.workflows.precisions import Comparison, compare_precisions
 from layerwright.workflows.project import DataFile, Project, Review
@@ -32,6 +33,7 @@ __all__ = [
     "Review",
     "Run",
     "compare_precisions",
+    "import_model",
     "list_runs",
     "move_runs",
     "train",

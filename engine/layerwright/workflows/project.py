@@ -29,6 +29,7 @@ from layerwright.data import (
 )
 from layerwright.graph import Graph, Problem
 from layerwright.model.model import first_fault
+from layerwright.pretrained import anchored
 from layerwright.tasks import Prepared, Task, TaskSettings, find_task, guess_task, task_without_target
 from layerwright.training import TrainingSettings
 from layerwright.workflows.ensembles import as_ensemble
@@ -184,6 +185,8 @@ class Project:
         A task that needs a target gets one; one that doesn't makes an input of a target that it has no use for.
         """
         job, targets = find_task(task), self.targets
+        if source := settings.get("pretrained"):
+            settings["pretrained"] = anchored(os.fspath(source))
         project = self.replace(task=job.name)
         project = project.replace(task_settings=project.task_settings.replace(**settings))
         if job.needs_target and not targets and self.columns:
@@ -206,7 +209,7 @@ class Project:
         """Fits network and settings to the data. Use it after replacing `split` or `seed`, which can change widths."""
         try:
             return self.fitted_to(self.prepare(table))
-        except DataError:
+        except (DataError, FileError):
             return self
 
     def prepare(self, table: Table) -> Prepared:

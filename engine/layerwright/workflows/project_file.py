@@ -8,7 +8,7 @@ from typing import Any
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import PathLike, read_document, sha256_of, write_document, writing
-from layerwright.data.readers import IMAGE_SUFFIXES
+from layerwright.data.images import is_image
 
 PROJECT_SUFFIX = ".lwproj"
 
@@ -63,9 +63,8 @@ def _folder_checksum(folder: Path) -> str:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.endswith((".runs", ".search")))
         for path in (Path(parent, name) for name in sorted(names)):
-            is_image = path.suffix.lower() in IMAGE_SUFFIXES
-            if (is_image or path.suffix.lower() in _LABEL_SUFFIXES) and path.is_file():
-                content = path.stat().st_size if is_image else sha256_of(path)
+            if (is_image(path) or path.suffix.lower() in _LABEL_SUFFIXES) and path.is_file():
+                content = path.stat().st_size if is_image(path) else sha256_of(path)
                 digest.update(ascii((path.relative_to(folder).as_posix(), content)).encode())
     return digest.hexdigest()
 
