@@ -1,0 +1,1 @@
+"""ONNX, from a lowering of each operation. No layer is named here."""
