@@ -44,6 +44,7 @@ class Input:
     kind: Literal["number", "date", "category", "array", "ids", "pixels"]
     levels: tuple[str, ...] = ()
     spellings: Mapping[str, int] = field(default_factory=dict)
+    decimal_comma: bool = False
 
 
 @dataclass(frozen=True)

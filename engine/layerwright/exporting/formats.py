@@ -20,6 +20,7 @@ class Format:
     home: str
     """Its writer, which is imported on first use."""
     only_tables: bool = True
+    keeps_int8: bool = False
 
     @property
     def writer(self) -> "type[Writer]":
@@ -37,6 +38,7 @@ FORMATS = {
             "For ONNX Runtime and other engines. It holds any network, and takes any batch size.",
             "to_onnx.file:OnnxWriter",
             only_tables=False,
+            keeps_int8=True,
         ),
         Format(
             "python",

@@ -59,7 +59,7 @@ def export(
         kind = f"a model for {task}" if task else "a bare network"
         advice = f" That format is for tables and series; choose {possible[0].name}." if possible else ""
         raise ExportError(f"Layerwright can't export {kind} as {chosen.title}.{advice}")
-    model, notes = as_exported(model, keeps_int8=not chosen.only_tables)
+    model, notes = as_exported(model, chosen.keeps_int8)
     ends = ENDS[task](model)
     writer = chosen.writer(ends)
     with writing(path), TemporaryDirectory() as folder:

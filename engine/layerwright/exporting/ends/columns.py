@@ -33,7 +33,7 @@ def column_input(variable: Variable, shape: Shape) -> Input:
     tensor = Tensor(shape, role="input")
     if variable.kind == "category":
         return Input(variable.name, tensor, "category", variable.levels, _spellings(variable.levels))
-    return Input(variable.name, tensor, variable.kind)
+    return Input(variable.name, tensor, variable.kind, decimal_comma=variable.style == "comma")
 
 
 def _spellings(levels: Sequence[str]) -> dict[str, int]:
@@ -73,9 +73,12 @@ def flag(condition: Expr) -> Expr:
     return ops.where(condition, 1.0, 0.0)
 
 
-def soften(scaled: Expr) -> Expr:
-    scaled = ops.minimum(ops.maximum(scaled, -1e9), 1e9)
+def bend(scaled: Expr) -> Expr:
     return scaled / ops.sqrt(1 + scaled * scaled / SOFT_LIMIT**2)
+
+
+def soften(scaled: Expr) -> Expr:
+    return bend(ops.minimum(ops.maximum(scaled, -1e9), 1e9))
 
 
 def _standardised(x: Expr, centre: Expr, scale: Expr) -> Expr:

@@ -25,7 +25,7 @@ from layerwright.exporting.computation import (
 from layerwright.exporting.ends import calendar, columns
 from layerwright.exporting.ends.columns import known, soften
 from layerwright.ops import Expr, Tensor
-from layerwright.tasks.forecasting import forecast_from
+from layerwright.tasks.forecasting import _forecast as forecast_from
 from layerwright.tasks.series import Series
 
 ROWS = "rows"
@@ -68,7 +68,9 @@ class SeriesEnds(Ends):
     def describe(self, run: Run, sizes: Sizes) -> tuple[Sequence[Input], Sequence[Output]]:
         fitted, clock, shape = self.fitted, self.fitted.clock, (sizes[BATCH], sizes[ROWS])
         if fitted.look_back > MAX_LOOK_BACK:
-            raise ExportError(f"Exports look back {MAX_LOOK_BACK:,} steps at most, and this model {fitted.look_back:,}.")
+            raise ExportError(
+                f"Exports look back {MAX_LOOK_BACK:,} steps at most, and this model {fitted.look_back:,}."
+            )
         time = Input(clock.name, Tensor(shape, role="input"), "date" if clock.is_dated else "number")
         inputs = [time, *(columns.column_input(variable, shape) for variable in fitted.variables)]
         cells = [each.tensor for each in inputs]

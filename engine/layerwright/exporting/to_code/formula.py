@@ -39,6 +39,7 @@ _MEANINGS = {
     "known": "known(x) is false if x is missing.",
     "where": "where(c, a, b) is a if c holds, and otherwise b.",
     "nearest": "nearest(x) is the nearest whole number.",
+    "label": "largest({...}) is the label with the largest value.",
 }
 _BUILT_IN: dict[str, Any] = {
     **{name: getattr(math, name) for name in (*FUNCTIONS, "inf", "nan", "trunc") if hasattr(math, name)},
@@ -68,7 +69,7 @@ class FormulaWriter(Writer):
         unrolled, outputs = Unrolled(self._loops), self.computation.outputs
         results = [unrolled.of(output.tensor) for output in outputs]
         roots = [node for each in results for node in each]
-        used = {node.name for node in walk(roots)}
+        used = {*(node.name for node in walk(roots)), *(output.kind for output in outputs)}
         used |= {node.name for node in walk(DEFINITIONS[name] for name in used & DEFINITIONS.keys())}
         texts: dict[Expr, Text] = {}
         sections = [
@@ -148,7 +149,7 @@ def _described(symbol: str, given: Input) -> str:
 
 
 def _constant(node: Expr) -> Text:
-    return _NOTATION.node(node, [])._replace(code=_NOTATION.number(node.value, "{:.13g}".format))
+    return _NOTATION.node(node, [])._replace(code=_NOTATION.number(node.value, "{:.15g}".format))
 
 
 def _definition(node: Expr) -> str:

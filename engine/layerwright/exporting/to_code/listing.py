@@ -103,7 +103,9 @@ class Listing:
             lines = [language.assignment.format(target, product)]
         else:
             total, summing = argument(len(names), formula.dtype), nest.reduction == "sum"
-            update = self._assigning("total", total + formula if summing else maximum(total, formula), [*names, "total"])
+            update = self._assigning(
+                "total", total + formula if summing else maximum(total, formula), [*names, "total"]
+            )
             lines = [
                 language.declaration.format("total", language.notation.number(0.0 if summing else -inf)),
                 *looped(nest.reduced_axes, list(update)),

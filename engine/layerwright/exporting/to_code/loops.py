@@ -124,9 +124,10 @@ class Loops:
         shape = shape or np.broadcast_shapes(target.shape, *(source.shape for source in sources))
         if any(node.name in ROW_PRIMITIVES for node in walk([formula])):
             (formula,) = expand_composites([formula])
-        while along_row := next((node for node in walk([formula]) if node.name in ROW_REDUCTIONS), None):
-            result, kind = self.scratch(*shape[:-1], 1), "max" if along_row.name == "row_max" else "sum"
-            self.evaluate(result, along_row.operands[0], *sources, shape=shape, reduction=kind)  # type: ignore[arg-type]
+        while pending := [node for node in walk([formula]) if node.name in ROW_REDUCTIONS]:
+            along_row, result = pending[0], self.scratch(*shape[:-1], 1)
+            kind: Reduction = "max" if along_row.name == "row_max" else "sum"
+            self.evaluate(result, along_row.operands[0], *sources, shape=shape, reduction=kind)
             (formula,) = substitute([formula], {along_row: argument(len(sources), along_row.dtype)})
             sources = (*sources, result)
         used = arguments_of([formula])

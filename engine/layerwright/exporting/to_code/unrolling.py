@@ -7,7 +7,7 @@ from math import inf
 
 import numpy as np
 
-from layerwright.exporting.ends.columns import soften
+from layerwright.exporting.ends.columns import bend, soften
 from layerwright.exporting.to_code.loops import Buffer, Loops, Nest, View
 from layerwright.ops import Expr, Tensor
 from layerwright.ops.activations import ACTIVATIONS
@@ -22,6 +22,7 @@ DEFINITIONS: dict[str, Expr] = {
 """Functions of one number that a formula calls by name."""
 _NAMED = {formula: Expr(name, (_X,), None, "float32") for name, formula in DEFINITIONS.items()}
 DEFINITIONS |= {name: expand_composites([DEFINITIONS[name]])[0] for name in ("sigmoid", "softplus")}
+DEFINITIONS["soften"] = bend(_X)  # without its guard against overflow
 
 _NUMPY_NAMES = {"and": "logical_and", "nearest": "rint", "negate": "negative", "to_int": "trunc", "to_float": "float64"}
 _WEIGHT_DIGITS = 7

@@ -124,7 +124,9 @@ def _convolution(operation: Convolution, call: Call, builder: Builder) -> list[s
     images = builder.node("Transpose", builder.read(call.inputs[0]), perm=_CHANNELS_FIRST)
     weights = builder.transposed(call.inputs[1], (3, 2, 0, 1))
     settings = {**_window(operation), "dilations": operation.window.dilation, "group": operation.groups}
-    return [builder.node("Transpose", _product(call, builder, "Conv", images, weights, **settings), perm=_CHANNELS_LAST)]
+    return [
+        builder.node("Transpose", _product(call, builder, "Conv", images, weights, **settings), perm=_CHANNELS_LAST)
+    ]
 
 
 @lower.register
