@@ -14,11 +14,13 @@ from layerwright.data import Column, Table
 from layerwright.data.columns import is_free_text, words_per_cell
 from layerwright.data.options import counted, option, shown
 from layerwright.data.plain_text import PlainText
-from layerwright.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer
+from layerwright.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer, padded
 from layerwright.data.variables import Fitted
 from layerwright.graph import Graph
 from layerwright.layers import Dense, Embedding
-from layerwright.tasks.base import PretrainedSettings, TaskSettings
+from layerwright.network import Network
+from layerwright.tasks.base import PretrainedSettings, TaskSettings, finite_outputs
+from layerwright.tasks.buckets import buckets_of
 from layerwright.tasks.views import Listing
 
 if TYPE_CHECKING:
@@ -79,6 +81,35 @@ class TextPreprocessing(Fitted):
     def facts(self) -> dict[str, Any]:
         origin = {"pretrained": self.pretrained} if self.pretrained else {}
         return {"vocabulary": self.tokenizer.size, "max_length": self.length, **origin}
+
+
+class WholeTexts(TextPreprocessing):
+    """For a network that gives one vector for each text."""
+
+    @property
+    def padding_id(self) -> int:
+        return self.tokenizer.padding_id or 0
+
+    def encode(self, texts: Sequence[str], notes: list[str]) -> list[np.ndarray]:
+        """A text that is too long loses its end, but not a closing mark such as BERT's [SEP]."""
+        sequences = self.tokenizer.encode_all(texts, framed=True)
+        long = [index for index, ids in enumerate(sequences) if len(ids) > self.length]
+        for index in long:
+            ids = sequences[index]
+            closed = ids[-1] == self.tokenizer.end_id
+            sequences[index] = np.append(ids[: self.length - 1], ids[-1 if closed else self.length - 1])
+        if long:
+            notes.append(f"Only the first {self.length:,} tokens of {counted(len(long), 'text')} are read.")
+        return sequences
+
+    def outputs(self, network: Network, sequences: Sequence[np.ndarray], logits: bool = False) -> np.ndarray:
+        outputs = np.empty((len(sequences), *network.graph.shape(network.graph.outputs[0])))
+        buckets = buckets_of(list(map(len, sequences)), self.length)
+        for length in np.unique(buckets):
+            rows = np.flatnonzero(buckets == length)
+            ids = padded([sequences[row] for row in rows], int(length), self.padding_id)
+            outputs[rows] = finite_outputs(network, ids, logits)
+        return outputs
 
 
 @lru_cache(maxsize=2)
@@ -144,7 +175,7 @@ def tokenizer_views(tokenizer: Tokenizer, texts: Sequence[str]) -> tuple[Listing
     written = [text for text in texts if text.strip()]
     encoded = tokenizer.encode_all(written[:: ceil_div(len(written) or 1, _COUNTED_TEXTS)])
     examples = tuple(
-        (f"{len(ids):,}", "|".join(map(_visible, tokenizer.pieces(ids[:_PREVIEW_TOKENS]))))
+        (f"{len(ids):,}", "|".join(map(visible, tokenizer.pieces(ids[:_PREVIEW_TOKENS]))))
         for ids in encoded[:_PREVIEW_TEXTS]
     )
     counts = np.bincount(np.concatenate([np.zeros(0, int), *encoded]))
@@ -159,5 +190,5 @@ def tokenizer_views(tokenizer: Tokenizer, texts: Sequence[str]) -> tuple[Listing
     )
 
 
-def _visible(piece: str) -> str:
+def visible(piece: str) -> str:
     return piece.replace("\n", "\N{DOWNWARDS ARROW WITH CORNER LEFTWARDS}")

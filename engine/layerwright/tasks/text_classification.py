@@ -12,7 +12,7 @@ from layerwright.core.errors import DataError
 from layerwright.core.properties import prop
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, SplitSettings, Table, guess_columns
-from layerwright.data.options import counted, option, shown
+from layerwright.data.options import option, shown
 from layerwright.data.plain_text import PlainText
 from layerwright.data.tokenizer import bucket_length, padded
 from layerwright.data.variables import CategoryVariable
@@ -22,15 +22,15 @@ from layerwright.losses import CrossEntropy
 from layerwright.network import Network
 from layerwright.optimizers import AdamW, OneCycle
 from layerwright.pretrained import open_pretrained
-from layerwright.tasks.base import Prepared, Task, finite_outputs
-from layerwright.tasks.buckets import BucketedStream, buckets_of
+from layerwright.tasks.base import Prepared, Task
+from layerwright.tasks.buckets import BucketedStream
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.labels import MAX_CLASSES, Labels
 from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.text import (
     MAX_TOKENS,
-    TextPreprocessing,
     TextSettings,
+    WholeTexts,
     input_names,
     read_texts,
     require_vocabulary,
@@ -61,7 +61,7 @@ class TextClassificationSettings(TextSettings):
     )
 
 
-class TextClasses(TextPreprocessing):
+class TextClasses(WholeTexts):
     target: CategoryVariable
     majority: tuple[float, ...] = ()
     tfidf: TfIdf | None = None
@@ -72,25 +72,6 @@ class TextClasses(TextPreprocessing):
         if len(self.majority) not in (0, classes) or (self.tfidf and len(self.tfidf.bias) != classes):
             raise ValueError("the baselines don't fit the classes")
         return self
-
-    @property
-    def padding_id(self) -> int:
-        return self.tokenizer.padding_id or 0
-
-    def encode(self, texts: Sequence[str], notes: list[str]) -> list[np.ndarray]:
-        """A text that is too long loses its end, but not a closing mark such as BERT's [SEP]."""
-        sequences = self.tokenizer.encode_all(texts, framed=True)
-        long = [index for index, ids in enumerate(sequences) if len(ids) > self.length]
-        for index in long:
-            ids = sequences[index]
-            closed = ids[-1] == self.tokenizer.end_id
-            sequences[index] = np.append(ids[: self.length - 1], ids[-1 if closed else self.length - 1])
-        if long:
-            notes.append(
-                f"Only the first {self.length:,} tokens of {counted(len(long), 'text')} are read;"
-                f" {option('max_length')} sets that in training."
-            )
-        return sequences
 
 
 class _LabelledTexts(BucketedStream):
@@ -216,12 +197,12 @@ class TextClassification(Labels, Task):
         table = table.by_lines() if isinstance(table, PlainText) else table
         notes = list(table.notes)
         sequences = preprocessing.encode(read_texts(table, preprocessing.inputs), notes)
-        columns = self.decode([preprocessing.target], _logits(preprocessing, network, sequences))
+        columns = self.decode([preprocessing.target], preprocessing.outputs(network, sequences, logits=True))
         return Predictions(table, columns, tuple(notes))
 
     def reply(self, preprocessing: Any, network: Network, text: str, **sampling: Any) -> Iterator[str]:
         labels = preprocessing.target.levels
-        logits = _logits(preprocessing, network, preprocessing.encode([text.strip()], []))
+        logits = preprocessing.outputs(network, preprocessing.encode([text.strip()], []), logits=True)
         columns = self.decode([preprocessing.target], logits)
         likeliest = (labels[index] for index in np.argsort(-logits[0], kind="stable")[:_LABELS_SHOWN])
         return iter(["\n".join(f"{label}: {columns[f'probability_{label}'][0]:.1%}" for label in likeliest)])
@@ -231,7 +212,7 @@ class TextClassification(Labels, Task):
         rows, actual = self.answered(targets, table, rows, notes)
         texts = _texts(table, preprocessing.inputs, rows)
         sequences = preprocessing.encode(texts, notes)
-        logits, baselines = _logits(preprocessing, network, sequences), {}
+        logits, baselines = preprocessing.outputs(network, sequences, logits=True), {}
         if preprocessing.tfidf:
             baselines["tfidf"] = preprocessing.tfidf(sequences)
         if preprocessing.majority:
@@ -302,13 +283,3 @@ def _fit(
         pretrained=settings.pretrained,
         target=target,
     )
-
-
-def _logits(fitted: TextClasses, network: Network, sequences: Sequence[np.ndarray]) -> np.ndarray:
-    logits = np.empty((len(sequences), fitted.target.width))
-    buckets = buckets_of(list(map(len, sequences)), fitted.length)
-    for length in np.unique(buckets):
-        rows = np.flatnonzero(buckets == length)
-        ids = padded([sequences[row] for row in rows], int(length), fitted.padding_id)
-        logits[rows] = finite_outputs(network, ids, logits=True)
-    return logits
