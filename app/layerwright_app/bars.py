@@ -36,7 +36,7 @@ class Header(Page):
         for name, choice in self.compute.items():
             choice.picked.connect(partial(self._choose_compute, name))
         for choice in (self.target, self.task, *self.compute.values()):
-            choice.setMinimumContentsLength({self.target: 14, self.task: 17}.get(choice, 9))
+            choice.setMinimumContentsLength({self.target: 11, self.task: 16}.get(choice, 9))
             parts += [label(f"  {choice.accessibleName()}", "muted"), choice]
         self.train, self.pause = context.button("train", "primary"), context.button("pause", "plain")
         self.stop = context.button("stop", "primary")

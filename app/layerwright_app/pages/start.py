@@ -8,10 +8,11 @@ from PySide6.QtWidgets import QGridLayout, QPushButton
 
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.theme import THEME, icon
-from layerwright_app.widgets.basics import as_html, button, clear, column, holding, label, row
+from layerwright_app.widgets.basics import as_html, button, clear, column, holding, label, row, scrolling
 from layerwright_resources.examples import all_examples
 
-_WIDTH = 820
+_WIDTH, _COLUMNS = 1140, 3
+_TEXT_WIDTH = _WIDTH // _COLUMNS - 70
 
 
 def _tile(title: str, detail: str, symbol: str, pressed: Callable[[], object]) -> QPushButton:
@@ -19,7 +20,7 @@ def _tile(title: str, detail: str, symbol: str, pressed: Callable[[], object]) -
     picture.setPixmap(icon(symbol, "accent").pixmap(26))
     texts = column(
         label(title, "heading"),
-        label(tile.fontMetrics().elidedText(detail, Qt.TextElideMode.ElideMiddle, _WIDTH // 2), "help"),
+        label(tile.fontMetrics().elidedText(detail, Qt.TextElideMode.ElideMiddle, _TEXT_WIDTH), "help"),
         spacing=2,
     )
     tile.setLayout(row(picture, texts, grow=texts, margin=10, spacing=12))
@@ -33,10 +34,10 @@ def _tile(title: str, detail: str, symbol: str, pressed: Callable[[], object]) -
 def _fill(grid: QGridLayout, tiles: list[QPushButton]) -> None:
     clear(grid)
     for index, tile in enumerate(tiles):
-        grid.addWidget(tile, *divmod(index, 2))
+        grid.addWidget(tile, *divmod(index, _COLUMNS))
     grid.setSpacing(8)
-    grid.setColumnStretch(0, 1)
-    grid.setColumnStretch(1, 1)
+    for index in range(_COLUMNS):
+        grid.setColumnStretch(index, 1)
 
 
 class StartPage(Page):
@@ -50,7 +51,7 @@ class StartPage(Page):
         )
         buttons = row(context.button("open", "primary"), context.button("open_folder", "plain"))
         lines = [row(None, part, None) for part in (*texts, buttons)]
-        drop = holding(column(*lines, margin=26), "drop")
+        drop = holding(column(*lines, margin=18), "drop")
         self._example_grid, self._recent_grid = QGridLayout(), QGridLayout()
         self._recent_heading = label("Recent projects", "heading")
         self.examples: list[QPushButton] = []
@@ -59,7 +60,7 @@ class StartPage(Page):
         lists = (label("Examples", "heading"), self._example_grid, self._recent_heading, self._recent_grid)
         content = holding(column(None, heading, drop, *lists, None, spacing=12))
         content.setFixedWidth(_WIDTH)
-        self.setLayout(row(None, content, None))
+        self.setLayout(column(scrolling(holding(row(None, content, None)))))
 
     def redraw(self) -> None:
         files = self.context.files

@@ -1,6 +1,6 @@
 """Pictures with captions, in as many columns as fit."""
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
@@ -8,6 +8,7 @@ from layerwright.tasks import Gallery
 from layerwright_app.widgets.basics import as_html
 
 _LEAST_SIDE = 112
+_MOST_LINES = 4
 
 
 class GalleryView(QListWidget):
@@ -19,7 +20,7 @@ class GalleryView(QListWidget):
         self.setMovement(QListWidget.Movement.Static)
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.setWordWrap(True)
-        size = QSize(_LEAST_SIDE, 1)
+        size, metrics = QSize(_LEAST_SIDE, 1), self.fontMetrics()
         for picture in gallery.pictures:
             pixmap = QPixmap()
             pixmap.loadFromData(picture.content)
@@ -28,4 +29,8 @@ class GalleryView(QListWidget):
             size = size.expandedTo(pixmap.size())
             QListWidgetItem(QIcon(pixmap), picture.caption, self).setToolTip(as_html(picture.caption))
         self.setIconSize(size)
-        self.setGridSize(size + QSize(20, 2 * self.fontMetrics().height() + 16))
+        room, wrapping = QRect(0, 0, size.width(), 0), Qt.TextFlag.TextWordWrap
+        captions = max(
+            (metrics.boundingRect(room, wrapping, each.caption).height() for each in gallery.pictures), default=0
+        )
+        self.setGridSize(size + QSize(20, min(captions, _MOST_LINES * metrics.height()) + 16))
