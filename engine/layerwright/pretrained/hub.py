@@ -7,6 +7,7 @@ from pathlib import Path
 from layerwright.core.errors import FileError
 from layerwright.core.files import reading
 from layerwright.network.folder import DOCUMENT
+from layerwright.pretrained.config import Config
 
 CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 DESCRIPTIONS = (
@@ -65,9 +66,11 @@ def locate(source: str) -> Path:
         if not source or not folder.exists():
             raise FileError(_no_folder(source))
         if (folder / DOCUMENT).is_file() and not (folder / CONFIG).is_file():
+            origin = Config.read(folder / DOCUMENT).part("preprocessing").get("pretrained", str, "")
+            anew = f"To fine-tune the original, use --pretrained {origin} (pretrained=). " if origin else ""
             raise FileError(
-                f"{source} is already a Layerwright model. To go on training it, use --from (from_model=). "
-                "To fine-tune for other classes or another task, name the model that it was imported from."
+                f"{source} is already a Layerwright model. {anew}"
+                "To go on with its own weights, task and classes, use --from (from_model=)."
             )
         if not (folder / CONFIG).is_file():
             raise FileError(f"{source} isn't a pretrained model, which is a folder with {CONFIG} and {WEIGHTS}.")
