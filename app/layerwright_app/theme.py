@@ -11,14 +11,15 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
+from layerwright.tasks.views import PALETTE
+
 RESOURCES = Path(str(files("layerwright_resources")))
 _THEMES: dict[str, dict[str, str]] = json.loads((RESOURCES / "themes.json").read_text("utf-8"))
 
 COLOURS = {name: QColor(value) for name, value in _THEMES["light"].items()}
 """Changed in place with the theme, so that whatever holds one paints with the new colour."""
 
-SERIES = tuple(map(QColor, ("#2f8fd6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c7ae6", "#999933")))
-"""After Okabe and Ito's palette: told apart with any colour vision, on either background."""
+SERIES = tuple(map(QColor, PALETTE))
 
 _PALETTE_ROLES = {
     "window": ("Window",),

@@ -1,15 +1,23 @@
 """The Evaluate page: a model's scores beside its baselines', on held-out rows or on another file."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 from PySide6.QtWidgets import QTabWidget
 
+from layerwright.data import Table
 from layerwright.tasks import Evaluation
+from layerwright.tasks.mistakes import show_cell
+from layerwright_app import dialogs
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage
 from layerwright_app.widgets.basics import Figure, button, card, clear, label, row, splitter
+from layerwright_app.widgets.confusion import ConfusionView
 from layerwright_app.widgets.plots import Plot
 from layerwright_app.widgets.results import view_widget
 from layerwright_app.widgets.tables import RowsView
-from layerwright_app.worker import jobs
+from layerwright_app.worker import exploring, jobs
+from layerwright_app.worker.client import Job
 
 _HEADLINE_SCORES = 3
 
@@ -24,15 +32,19 @@ class EvaluatePage(ModelPage):
         about = label("The simple models beside the network were fitted on the same training rows.", "help", wrap=True)
         scores = card(self.scored_on, self._figures, self.scores, about, grow=self.scores)
         buttons = [context.button(key, "plain") for key in ("evaluate_file", "save_plot", "save_model")]
-        self.lay_out([self._back, *buttons], splitter("evaluate", {scores: 440, card(self.views): 730}))
+        self._report = button("Save report…", self.save_report)
+        content = splitter("evaluate", {scores: 400, card(self.views): 770})
+        self.lay_out([self._back, *buttons, self._report], content)
 
     @property
     def plot(self) -> Plot | None:
-        return view if isinstance(view := self.views.currentWidget(), Plot) else None
+        view = self.views.currentWidget()
+        return view if view is None or isinstance(view, Plot) else view.findChild(Plot)
 
     def show_result(self, result: Evaluation | None) -> None:
         self.evaluation = evaluation = result if self.path or not self.run else self.run.evaluation
         self._back.setVisible(self.path is not None)
+        self._report.setEnabled(evaluation is not None)
         clear(self._figures)
         while view := self.views.widget(0):
             self.views.removeTab(0)
@@ -47,6 +59,36 @@ class EvaluatePage(ModelPage):
         self.scores.stress(header[1:2])
         for metric, score, *baselines in rows[:_HEADLINE_SCORES]:
             self._figures.addWidget(Figure(metric, score, f"{header[2]}: {baselines[0]}" if baselines else ""))
+        read = self._reader()
         for each in evaluation.views:
-            self.views.addTab(view_widget(each), each.title.replace("&", "&&"))
+            self.views.addTab(widget := view_widget(each), each.title.replace("&", "&&"))
+            if isinstance(widget, ConfusionView):
+                widget.opened.connect(partial(self._open_cell, read))
         self.show_notes(evaluation.notes if self.path else ())
+
+    def save_report(self) -> None:
+        suggestion = self.context.files.folder / f"{self.document.name}-report.html"
+        if self.run and (path := dialogs.file_to_save(self, "Save the report", suggestion, "Web page (*.html)")):
+            work = partial(exploring.report, self.document.project, self.run, self.path, self.options, path)
+            self.notice.say(f"Writing {path}…", "info")
+            self.context.files.submit_save(
+                Job(work, lambda _: self.notice.say(f"Saved {path}.", "info"), self.notice.say)
+            )
+
+    def _reader(self) -> Callable[[], Table]:
+        """Gives the table that was scored, which is read when a cell is first opened."""
+        run, table = self.run, self.document.table
+        assert run is not None
+        if self.path:
+            return cache(exploring.rereader(run, self.path, self.options))
+        if table and run.fingerprint == self.document.project.fingerprint:
+            return lambda: table
+        return cache(lambda: run.held_out_rows()[0])
+
+    def _open_cell(self, read: Callable[[], Table], widget: ConfusionView, actual: int, predicted: int) -> None:
+        matrix = widget.matrix
+        self.document.background.run(
+            lambda: show_cell(read(), matrix, actual, predicted),
+            self.if_current(lambda view: widget.show_samples(view.title, view_widget(view))),
+            self.if_current(self.notice.say),
+        )

@@ -1,6 +1,5 @@
 """Plots in the theme's colours."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,17 @@ from PySide6.QtSvg import QSvgGenerator
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import replacing
+from layerwright.data.outputs import write_rows
 from layerwright.data.timeline import DAY
+from layerwright.tasks.views import Bars, Chart, Style, Trace
 from layerwright_app.theme import COLOURS, SERIES, THEME
 from layerwright_app.widgets.basics import as_html
 from layerwright_app.widgets.numbers import figure
 
 SAVE_FILTER = "PNG image (*.png);;SVG drawing (*.svg);;CSV table (*.csv)"
+
+_MOST_BARS = 25
+_LEGEND_INDENT = 48
 
 
 @dataclass(frozen=True)
@@ -27,17 +31,25 @@ class Series:
     x: np.ndarray
     y: np.ndarray
     colour: QColor
-    dashed: bool = False
-    dots: bool = False
+    style: Style = "line"
+
+    @property
+    def dashed(self) -> bool:
+        return self.style == "dashed"
 
     @property
     def has_points(self) -> bool:
         return bool(np.isfinite(self.y).any())
 
     @classmethod
+    def of(cls, trace: Trace) -> "Series":
+        x, y = np.array([trace.x, trace.y], float)
+        return cls(trace.name, x, y, SERIES[trace.colour % len(SERIES)], trace.style)
+
+    @classmethod
     def by_epoch(cls, name: str, values: Sequence[float], colour: int, *, dashed: bool = False) -> "Series":
         y = np.array(values, float)
-        return cls(name, np.arange(1, len(y) + 1), y, SERIES[colour % len(SERIES)], dashed)
+        return cls(name, np.arange(1, len(y) + 1), y, SERIES[colour % len(SERIES)], "dashed" if dashed else "line")
 
 
 class _Axis(pg.AxisItem):
@@ -68,9 +80,9 @@ class _DateAxis(pg.DateAxisItem):
 class Plot(pg.PlotWidget):
     """Curves or dots. Points that can't be drawn, such as NaN or zero on a log axis, are left out."""
 
-    def __init__(
-        self, name: str, x_title: str, y_title: str, *, legend_left: bool = False, dated: bool = False
-    ) -> None:
+    _thins = False
+
+    def __init__(self, name: str, x_title: str, y_title: str, *, dated: bool = False) -> None:
         bottom = _DateAxis(utcOffset=0) if dated else _Axis("bottom")
         super().__init__(enableMenu=False, axisItems={"left": _Axis("left"), "bottom": bottom})
         self.setAccessibleName(name)
@@ -79,7 +91,10 @@ class Plot(pg.PlotWidget):
         self.curves: list[pg.PlotDataItem] = []
         self._logarithmic = False
         self._titles = {"bottom": x_title, "left": y_title}
-        self._legend = self.addLegend(offset=(10 if legend_left else -10, 4), verSpacing=-4)
+        self._legend = self.addLegend(offset=None, verSpacing=-4, horSpacing=12)
+        self._legend.setParentItem(self.getPlotItem())
+        self._legend.anchor((0, 0), (0, 0), (_LEGEND_INDENT, -6))
+        self.getPlotItem().geometryChanged.connect(self._place_legend)
         self.showGrid(x=True, y=True, alpha=0.12)
         THEME.changed.connect(self._restyle)
         self._restyle()
@@ -98,25 +113,32 @@ class Plot(pg.PlotWidget):
             for curve in self.curves:
                 self.removeItem(curve)
             self.curves = [self._add_curve(each) for each in series]
+            self._place_legend()
             self.enableAutoRange()
         self.series = series
         for curve, each in zip(self.curves, series, strict=True):
             drawable = np.isfinite(each.y) & ((each.y > 0) | (not self._logarithmic))
-            symbol = "o" if each.dots or drawable.sum() == 1 else None
+            symbol = "o" if each.style in ("dots", "joined", "mark") or drawable.sum() == 1 else None
             # Qt takes seconds to outline a long, thick, jagged path, and milliseconds to draw its segments.
             curve.curve.setSegmentedLineMode("on" if len(each.y) > 200 and not each.dashed else "off")
             curve.setData(each.x[drawable], each.y[drawable], symbol=symbol, antialias=len(each.y) <= 1000)
 
+    def show_chart(self, chart: Chart) -> None:
+        self.set_titles(chart.x_title, chart.y_title)
+        self.setAccessibleName(chart.title)
+        self.show_series(list(map(Series.of, chart.traces)))
+
+    def table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+        rows = [(s.name, x, y) for s in self.series for x, y in zip(s.x.tolist(), s.y.tolist(), strict=True)]
+        return ("series", "x", "y"), rows
+
     def save(self, path: Path) -> None:
         """As SVG, CSV or PNG, by the suffix."""
+        if path.suffix.lower() == ".csv":
+            write_rows(path, *self.table())
+            return
         with replacing(path) as temporary:
-            if path.suffix.lower() == ".csv":
-                with temporary.open("w", newline="", encoding="utf-8") as file:
-                    rows = (
-                        (s.name, x, y) for s in self.series for x, y in zip(s.x.tolist(), s.y.tolist(), strict=True)
-                    )
-                    csv.writer(file).writerows([("series", "x", "y"), *rows])
-            elif path.suffix.lower() == ".svg":
+            if path.suffix.lower() == ".svg":
                 drawing = QSvgGenerator()
                 drawing.setFileName(str(temporary))
                 drawing.setResolution(self.logicalDpiX())
@@ -130,14 +152,24 @@ class Plot(pg.PlotWidget):
 
     def _add_curve(self, series: Series) -> pg.PlotDataItem:
         style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
-        pen = None if series.dots else pg.mkPen(series.colour, width=1 if series.dashed else 2, style=style)
+        dots = series.style in ("dots", "mark")
+        pen = None if dots else pg.mkPen(series.colour, width=1 if series.dashed else 2, style=style)
         dot = QColor(series.colour)
-        dot.setAlpha(160)
-        curve = self.plot(
-            name=as_html(series.name), pen=pen, symbolSize=6, symbolPen=None, symbolBrush=dot, autoDownsampleFactor=1.0
-        )
-        curve.setDownsampling(auto=not series.dots, method="peak")
+        dot.setAlpha(160 if series.style == "dots" else 255)
+        curve = self.plot(name=as_html(series.name[:60]), pen=pen, symbolPen=None, autoDownsampleFactor=1.0)
+        curve.opts.update(symbolSize=12 if series.style == "mark" else 6, symbolBrush=dot)
+        # Thinning assumes that x rises evenly, as it does along epochs.
+        curve.setDownsampling(auto=self._thins and not dots, method="peak")
         return curve
+
+    def _place_legend(self) -> None:
+        """Above the axes, where it covers nothing, in as many columns as fit."""
+        widths = [text.itemRect().width() + 48 for _, text in self._legend.items]
+        room = self.width() - _LEGEND_INDENT
+        fitting = (n for n in range(len(widths), 1, -1) if sum(max(widths[i::n]) for i in range(n)) <= room)
+        self._legend.setColumnCount(columns := next(fitting, 1))
+        rows = -(-len(widths) // columns)
+        self.getPlotItem().layout.setContentsMargins(1, 6 + 20 * rows, 8, 1)
 
     def _restyle(self) -> None:
         self.setBackground(COLOURS["panel"])
@@ -153,10 +185,34 @@ class Plot(pg.PlotWidget):
             text.setText(text.text)
 
 
+class BarPlot(Plot):
+    """Level bars from the top down; of many, the first."""
+
+    def __init__(self, bars: Bars) -> None:
+        names, values = bars.names[:_MOST_BARS], np.array(bars.values[:_MOST_BARS])
+        some = f" (the first {len(names)} of {len(bars.names):,})" * (len(names) < len(bars.names))
+        super().__init__(bars.title, bars.value_title + some, "")
+        self.bars, places = bars, np.arange(len(names))
+        self.addItem(pg.BarGraphItem(x0=0, x1=values, y=places, height=0.7, brush=SERIES[0], pen=pg.mkPen(None)))
+        if bars.spreads:
+            spreads = np.array(bars.spreads[:_MOST_BARS])
+            pen = pg.mkPen(SERIES[1], width=2)
+            self.addItem(pg.ErrorBarItem(x=values, y=places, left=spreads, right=spreads, pen=pen))
+        self.getAxis("left").setTicks([[(place, name[:28]) for place, name in enumerate(names)]])
+        self.getAxis("left").setStyle(textFillLimits=[(0, 2)], tickLength=0)
+        self.invertY(True)
+        self.showGrid(x=True, y=False)
+        self.setMouseEnabled(y=False)
+
+    def table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+        return ("name", self.bars.value_title), list(zip(self.bars.names, self.bars.values, strict=True))
+
+
 class CurvePlot(Plot):
     """Values by epoch, with one epoch marked and a line of text for the epoch under the pointer."""
 
     hovered = Signal(str)
+    _thins = True
 
     def __init__(self, name: str, y_title: str) -> None:
         super().__init__(name, "Epoch", y_title)

@@ -7,7 +7,7 @@ import numpy as np
 from layerwright.core.errors import DataError
 from layerwright.data.columns import Column
 from layerwright.data.options import counted, shown
-from layerwright.data.splits import Split, SplitSettings, split_in_order, split_rows
+from layerwright.data.splits import Fold, Split, SplitSettings, split_in_order, split_rows
 from layerwright.data.table import Table
 from layerwright.data.variables import checked_values
 
@@ -35,7 +35,9 @@ def split_table(
 
 def _by_group(table: Table, name: str, rows: np.ndarray, settings: SplitSettings, seed: int) -> Split:
     codes = table.categories(name).codes[rows]
-    groups = split_rows(np.unique(codes), settings, seed)
-    if (settings.validation and not groups.validation.size) or (settings.test and not groups.test.size):
+    groups = split_rows(np.unique(codes), settings, seed, unit="group")
+    lacking = (settings.validation and not groups.validation.size) or (settings.test and not groups.test.size)
+    # A fold whose few groups leave none for validation is still scored fairly.
+    if lacking and not isinstance(settings, Fold):
         raise DataError(f"{shown(name)} has {counted(len(np.unique(codes)), 'group')}, too few to hold out that share.")
     return Split(*(rows[np.isin(codes, part)] for part in (groups.training, groups.validation, groups.test)))

@@ -47,6 +47,8 @@ class NumberVariable(Fitted):
     periods: tuple[Annotated[float, Field(gt=0)], ...] = ()
     style: str | None = None
     unit: str = ""
+    whole: bool = False
+    """Whether every training value was a whole number, or a whole day."""
 
     @classmethod
     def fit(cls, table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> Self:
@@ -80,6 +82,7 @@ class NumberVariable(Fitted):
             periods=tuple(periods),
             style=read.style,
             unit=read.unit,
+            whole=bool((present == present.round()).all()),
         )
 
     @property
@@ -163,6 +166,11 @@ def soften(scaled: np.ndarray) -> np.ndarray:
 
 
 def fit_variable(table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> Variable:
+    if column.kind not in ("number", "date", "category"):
+        raise DataError(
+            f"This task reads numbers, dates and categories, and {shown(column.name)} is of the kind {column.kind}."
+            " Ignore it, or choose another task."
+        )
     return (CategoryVariable if column.kind == "category" else NumberVariable).fit(table, column, rows, notes)
 
 

@@ -21,10 +21,13 @@ from layerwright.layers import Dense
 from layerwright.network import Network
 from layerwright.tasks.base import Arrays, Prepared, Rows, Task, TaskSettings, blocks, check_features, finite_outputs
 from layerwright.tasks.graphs import require_ends
+from layerwright.tasks.mistakes import confusion
 from layerwright.tasks.outliers import alarm_threshold, central_rows
 from layerwright.tasks.recipe import one_cycle_training
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined, format_score
-from layerwright.tasks.views import MAX_POINTS, Chart, Confusion, Listing, Trace, View
+from layerwright.tasks.shuffling import Scorer, Shuffles, affordable
+from layerwright.tasks.thresholds import rank
+from layerwright.tasks.views import MAX_POINTS, Chart, Listing, Thresholds, Trace, View
 from layerwright.training import TrainingSettings
 
 MIN_ROWS = 20
@@ -36,7 +39,7 @@ _NAMED_SHARE = 0.1
 _LISTED_ROWS = 100
 _ALARMS_TO_CALIBRATE = 3
 # Where a few columns are copied almost perfectly, the error alone would be noise and miss extreme values.
-_DISTANCE_WEIGHT = 0.02
+DISTANCE_WEIGHT = 0.02
 
 
 class AnomalySettings(TaskSettings):
@@ -106,7 +109,7 @@ class _Strangeness:
         return ", ".join(f"{inputs[index].name} ({shares[index]:.0%})" for index in named)
 
 
-class AnomalyDetection(Task):
+class AnomalyDetection(Shuffles, Task):
     """The network's targets are its own inputs. A row's score is mainly the squared error of its copy."""
 
     name = "anomaly_detection"
@@ -183,7 +186,7 @@ class AnomalyDetection(Task):
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         notes, rows, label = list(table.notes), _or_all(rows, table), preprocessing.label
         found = _measure(preprocessing, network, table, rows, notes)
-        actual = label.read(table)[rows] if label and table.find(label.name) else np.full(len(rows), -1)
+        actual = _labels(preprocessing, table, rows)
         if label and (unlabelled := int((actual < 0).sum())):
             notes.append(
                 f"{shown(label.name)} is missing in {counted(unlabelled, 'row')}; those count only in flagged."
@@ -195,6 +198,22 @@ class AnomalyDetection(Task):
             _views(preprocessing, rows, actual, found),
             tuple(notes),
         )
+
+    def scorer(
+        self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None, notes: list[str]
+    ) -> Scorer:
+        """Without labels, an input matters as far as shuffling it makes rows look strange."""
+        rows = _or_all(rows, table)
+        rows = rows[affordable(len(rows), preprocessing.width)]
+        raw = [values[rows] for values in read_variables(table, preprocessing.inputs, notes, rows)]
+        actual = _labels(preprocessing, table, rows)
+
+        def score(index: int, order: np.ndarray) -> Scores:
+            found = _strangeness(preprocessing, network, [*raw[:index], raw[index][order], *raw[index + 1 :]])
+            return _score(actual, found.scores, preprocessing.threshold)
+
+        metric = "roc_auc" if {0, 1} <= set(actual.tolist()) else "flagged"
+        return Scorer([each.name for each in preprocessing.inputs], len(rows), metric, score)
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         label = preprocessing.label
@@ -246,6 +265,11 @@ def _or_all(rows: np.ndarray | None, table: Table) -> np.ndarray:
     return np.arange(table.row_count) if rows is None else rows
 
 
+def _labels(fitted: AnomalyPreprocessing, table: Table, rows: np.ndarray) -> np.ndarray:
+    label = fitted.label
+    return label.read(table)[rows] if label and table.find(label.name) else np.full(len(rows), -1)
+
+
 def _can_calibrate(rows: int, fitted: AnomalyPreprocessing) -> bool:
     return rows * fitted.false_alarm_rate >= _ALARMS_TO_CALIBRATE
 
@@ -254,23 +278,26 @@ def _measure(
     fitted: AnomalyPreprocessing, network: Network, table: Table, rows: np.ndarray | None, notes: list[str]
 ) -> _Strangeness:
     rows = _or_all(rows, table)
-    raw = read_variables(table, fitted.inputs, notes, rows)
-    widths = [variable.width for variable in fitted.inputs]
+    return _strangeness(fitted, network, [values[rows] for values in read_variables(table, fitted.inputs, notes, rows)])
+
+
+def _strangeness(fitted: AnomalyPreprocessing, network: Network, raw: Sequence[np.ndarray]) -> _Strangeness:
+    count, widths = len(raw[0]), [variable.width for variable in fitted.inputs]
     starts, numbers = np.cumsum([0, *widths[:-1]]), np.zeros(fitted.width, bool)
     numbers[starts] = [variable.kind != "category" for variable in fitted.inputs]
-    errors, (of_numbers, distances) = np.empty((len(rows), len(widths)), np.float32), np.empty((2, len(rows)))
-    for block in blocks(len(rows), fitted.width):
-        features = encode_rows(fitted.inputs, raw, rows[block])
+    errors, (of_numbers, distances) = np.empty((count, len(widths)), np.float32), np.empty((2, count))
+    for block in blocks(count, fitted.width):
+        features = encode_rows(fitted.inputs, raw, block)
         from_median = (features * numbers) ** 2
-        squares = (finite_outputs(network, features) - features) ** 2 + _DISTANCE_WEIGHT * from_median
+        squares = (finite_outputs(network, features) - features) ** 2 + DISTANCE_WEIGHT * from_median
         errors[block], distances[block] = np.add.reduceat(squares, starts, axis=1), from_median.sum(axis=1)
         of_numbers[block] = squares[:, numbers].sum(axis=1)
     # Features can't show a new category or a change in a constant, so those count as the largest error of a number.
     for index, (variable, values) in enumerate(zip(fitted.inputs, raw, strict=True)):
         if variable.kind == "category":
-            errors[values[rows] < 0, index] += SOFT_LIMIT**2
+            errors[values < 0, index] += SOFT_LIMIT**2
         elif variable.minimum == variable.maximum:
-            errors[np.abs(values[rows] - variable.minimum) > 0, index] += SOFT_LIMIT**2
+            errors[np.abs(values - variable.minimum) > 0, index] += SOFT_LIMIT**2
     return _Strangeness(errors / fitted.width, of_numbers, distances)
 
 
@@ -317,6 +344,13 @@ def _views(fitted: AnomalyPreprocessing, rows: np.ndarray, actual: np.ndarray, f
         Listing("Strangest rows", ("Data row", "Score", "Flagged", "Share of the score, by column"), strangest),
     ]
     if fitted.label and known.any():
-        counts = np.bincount(2 * actual[known] + flagged[known], minlength=4).reshape(2, 2)
-        views.append(Confusion(fitted.label.name, ("normal", "anomaly"), counts))
+        sureness = np.where(flagged, scores, -scores)
+        cells = (rows[known], actual[known], flagged[known], sureness[known])
+        views.append(confusion(fitted.label.name, ("normal", "anomaly"), *cells))
+    if (actual == 0).any() and (actual == 1).any():
+        ranking = rank("anomaly", scores[known], actual[known] == 1, float(np.nextafter(fitted.threshold, np.inf)))
+        views.append(Thresholds("Curves", (ranking,)))
     return tuple(views)
+
+
+_DISTANCE_WEIGHT = DISTANCE_WEIGHT

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from layerwright.data import Column, Table
-from layerwright.graph import Graph
-from layerwright.tasks.base import Prepared
 from layerwright.tasks.labels import Labels
 from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.tabular import TableTask
@@ -30,10 +28,3 @@ class Classification(Labels, TableTask):
         distinct = np.unique(present)
         few = len(distinct) == 2 or len(distinct) <= min(_MAX_NUMBERED_CLASSES, len(present) / 5)
         return few and bool((distinct % 1 == 0).all())
-
-    def adapt_graph(self, graph: Graph, prepared: Prepared) -> Graph:
-        # With an output for each class, a final sigmoid's job falls to softmax.
-        for label in graph.outputs:
-            if getattr(graph[label].layer, "activation", None) == "sigmoid":
-                graph = graph.with_properties(label, activation="softmax")
-        return super().adapt_graph(graph, prepared)

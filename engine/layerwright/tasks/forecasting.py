@@ -20,6 +20,7 @@ from layerwright.tasks.recipe import one_cycle_training
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
 from layerwright.tasks.series import Series, SeriesPreprocessing
 from layerwright.tasks.series_fitting import ForecastSettings, fit_series
+from layerwright.tasks.shuffling import Scorer, Shuffles, affordable, shuffled
 from layerwright.tasks.views import MAX_POINTS, Chart, Trace, View
 from layerwright.training import TrainingSettings
 
@@ -28,7 +29,7 @@ _KNOWN_SHARE = 0.8
 _MIN_ERRORS = 10
 
 
-class Forecasting(Task):
+class Forecasting(Shuffles, Task):
     """The network gives each step's change from the latest value, so it can follow a series to new levels."""
 
     name = "forecasting"
@@ -37,6 +38,11 @@ class Forecasting(Task):
     settings = ForecastSettings()
     chosen_by_user = True
     has_backtest = True
+    curve_metric = "mae"
+
+    def curve_score(self, preprocessing: Any, network: Network, held_out: Any) -> float:
+        x, y = held_out
+        return float(np.abs(network.predict(x) - y)[:, 0].mean() * preprocessing.lead_scales[0])
 
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
         return len(targets) == 1 and targets[0].kind == "number"
@@ -99,7 +105,7 @@ class Forecasting(Task):
             if np.isnan(margins).any():
                 series = Series.read(preprocessing, table, [])
                 origins, actual = _backtest_rows(series, rows, table)
-                for lead, errors in enumerate(np.abs(_forecast(series, network, origins) - actual).T):
+                for lead, errors in enumerate(np.abs(forecast_from(series, network, origins) - actual).T):
                     if np.isnan(margins[lead]) and len(errors := errors[~np.isnan(errors)]) >= fewest:
                         margins[lead] = np.quantile(errors, preprocessing.coverage, method="weibull")
         # Looking further ahead is never surer.
@@ -111,7 +117,7 @@ class Forecasting(Task):
         origin = series.slots[-1:]
         if not series.has_history(origin).all():
             raise _too_short(table, preprocessing.look_back)
-        times, forecast = series.times_at(series.leads(origin)[0]), _forecast(series, network, origin)[0]
+        times, forecast = series.times_at(series.leads(origin)[0]), forecast_from(series, network, origin)[0]
         last_cell = table.rows(series.timeline.rows[-1], 1)[0][table.names.index(table.require(clock.name))]
         columns = _with_interval(forecast, np.array(preprocessing.margins))
         name = f"input_{clock.name}" if clock.name in columns else clock.name
@@ -131,7 +137,7 @@ class Forecasting(Task):
         if not rows.size:
             raise _too_short(table, preprocessing.look_back + 1)
         forecast = np.full(table.row_count, np.nan)
-        forecast[rows] = _forecast(series, network, origins)[:, 0]
+        forecast[rows] = forecast_from(series, network, origins)[:, 0]
         chart = _backtest_chart(series, origins + 1, forecast[rows])
         return Predictions(table, _with_interval(forecast, preprocessing.margins[0]), tuple(notes), (chart,))
 
@@ -141,7 +147,7 @@ class Forecasting(Task):
         origins, actual = _backtest_rows(series, rows, table)
         if skipped := len(series.slots_of(rows)) - len(origins):
             notes.append(f"Not scored, for lack of history: the first {counted(skipped, 'row')}.")
-        forecasts = {"network": _forecast(series, network, origins)}
+        forecasts = {"network": forecast_from(series, network, origins)}
         seasons = {"last_value": 1, "last_season": preprocessing.clock.season}
         for name, season in seasons.items():
             if name == "last_value" or season > 1:
@@ -155,6 +161,21 @@ class Forecasting(Task):
             views.append(_lead_chart(errors))
         metrics = scores.pop("network") | defined({"coverage": inside.mean()})
         return Evaluation(metrics, scores, counted(len(origins), "row"), tuple(views), tuple(notes))
+
+    def scorer(
+        self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None, notes: list[str]
+    ) -> Scorer:
+        """A column's whole past goes from one window to another. Each forecast still starts from its latest value."""
+        series = Series.read(preprocessing, table, notes)
+        origins, actual = _backtest_rows(series, rows, table)
+        some = affordable(len(origins), prod(preprocessing.input_shape))
+        windows, channels = series.windows(origins[some]), preprocessing.channels
+
+        def score(index: int, order: np.ndarray) -> Scores:
+            with shuffled(windows, channels[index], order):
+                return _score(np.abs(_levels(series, origins[some], finite_outputs(network, windows)) - actual[some]))
+
+        return Scorer([each.name for each in preprocessing.variables], len(some), "mae", score)
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         return (
@@ -206,9 +227,13 @@ def _origins_to_learn(series: Series, rows: np.ndarray | None) -> np.ndarray:
     return origins[recent & (known >= ceil(_KNOWN_SHARE * horizon))]
 
 
-def _forecast(series: Series, network: Network, origins: np.ndarray) -> np.ndarray:
+def forecast_from(series: Series, network: Network, origins: np.ndarray) -> np.ndarray:
     parts = blocks(len(origins), prod(series.fitted.input_shape))
     changes = np.concatenate([finite_outputs(network, series.windows(origins[block])) for block in parts])
+    return _levels(series, origins, changes)
+
+
+def _levels(series: Series, origins: np.ndarray, changes: np.ndarray) -> np.ndarray:
     return series.values[series.latest(origins), None] + changes * series.fitted.lead_scales
 
 
@@ -247,3 +272,6 @@ def _lead_chart(errors: dict[str, np.ndarray]) -> Chart:
         for colour, (name, each) in enumerate(errors.items())
     )
     return Chart("Error by steps ahead", "Steps ahead", "Mean absolute error", tuple(traces))
+
+
+_forecast = forecast_from

@@ -11,14 +11,18 @@ from layerwright.data.categories import learn_levels, match_levels
 from layerwright.data.cells import is_missing
 from layerwright.data.options import counted, option, shown
 from layerwright.data.variables import CategoryVariable, read_variables
+from layerwright.graph import Graph
 from layerwright.network import Network
-from layerwright.tasks.base import Samples, batches_of
+from layerwright.tasks.base import Prepared, Samples, batches_of
+from layerwright.tasks.mistakes import MOST_SHOWN, class_listing, class_scores, confusion, count_cells, show_rows
 from layerwright.tasks.targets import Targets
-from layerwright.tasks.views import Confusion, View
+from layerwright.tasks.thresholds import MOST_THRESHOLDS, rank, roc_area
+from layerwright.tasks.views import Thresholds, View
 
 MAX_CLASSES = 1000
 
 _UNSEEN = "(unseen)"
+_THRESHOLDS_IN_ALL, _FEWEST_THRESHOLDS = 6000, 12
 
 
 class Labels(Targets):
@@ -28,6 +32,14 @@ class Labels(Targets):
     constant_baseline = "majority"
     decodes_logits = True
     curve_metric = "accuracy"
+    sensitive_metric = "log_loss"
+
+    def adapt_graph(self, graph: Graph, prepared: Prepared) -> Graph:
+        # With an output for each class, a final sigmoid's job falls to softmax.
+        for label in graph.outputs:
+            if getattr(graph[label].layer, "activation", None) == "sigmoid":
+                graph = graph.with_properties(label, activation="softmax")
+        return super().adapt_graph(graph, prepared)
 
     def curve_score(self, preprocessing: Any, network: Network, held_out: Samples) -> float:
         hits = [network.predict(x, logits=True).argmax(axis=1) == y.ravel() for x, y in batches_of(held_out)]
@@ -53,7 +65,7 @@ class Labels(Targets):
         notes += [
             f"{shown(label)} in {shown(column.name)} is a class of its own. Empty those cells if it means missing."
             for label in counts
-            if is_missing(label, among_numbers=True)
+            if is_missing(label, among_numbers=True) and column.name not in table.kinds
         ]
         return CategoryVariable(name=column.name, levels=tuple(counts))
 
@@ -84,31 +96,49 @@ class Labels(Targets):
         probabilities = _softmax(outputs).astype(np.float32)
         return {
             "prediction": np.array(labels, object)[outputs.argmax(axis=1)],
-            **{f"probability_{label}": values for label, values in zip(labels, probabilities.T, strict=True)},
+            **dict(zip(self.output_ranges(targets), probabilities.T, strict=True)),
         }
 
     def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
-        from sklearn import metrics
-
         predicted, probabilities = outputs.argmax(axis=1), _softmax(outputs)
         of_actual = np.where(actual >= 0, probabilities[np.arange(len(actual)), actual], 0)
-        present = np.unique(actual)
-        areas = [
-            metrics.roc_auc_score(actual == k, probabilities[:, k]) for k in present if k >= 0 and len(present) > 1
-        ]
+        each = class_scores(count_cells(actual, predicted, outputs.shape[1] + 1))
+        areas = [roc_area(probabilities[:, k], actual == k) for k in _comparable(actual)]
         return {
             "accuracy": np.mean(predicted == actual),
-            "balanced_accuracy": metrics.balanced_accuracy_score(actual, predicted),
-            "f1_macro": metrics.f1_score(actual, predicted, average="macro", zero_division=0),
+            "balanced_accuracy": np.nanmean(each["recall"]),
+            "f1_macro": np.nanmean(each["f1"]),
             "roc_auc": float(np.mean(areas)),
             "log_loss": -np.log(of_actual.clip(1e-15)).mean(),
         }
 
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]:
+    def views(
+        self, targets: Sequence[Any], table: Table, rows: np.ndarray, actual: np.ndarray, outputs: np.ndarray
+    ) -> list[View]:
         labels = (*targets[0].levels, *[_UNSEEN] * bool((actual < 0).any()))
-        counts = np.zeros((len(labels), len(labels)), np.int64)
-        np.add.at(counts, (actual, outputs.argmax(axis=1)), 1)
-        return [Confusion(targets[0].name, labels, counts)]
+        predicted, probabilities = outputs.argmax(axis=1), _softmax(outputs)
+        sureness, classes = probabilities.max(axis=1), _comparable(actual)
+        matrix = confusion(targets[0].name, labels, rows, actual, predicted, sureness)
+        most = int(np.clip(_THRESHOLDS_IN_ALL // max(len(classes), 1), _FEWEST_THRESHOLDS, MOST_THRESHOLDS))
+        rankings = tuple(rank(labels[k], probabilities[:, k], actual == k, 0.5, most, True) for k in classes)
+        views: list[View] = [matrix, class_listing(matrix, rankings)]
+        if rankings:
+            views.append(Thresholds("Curves", rankings))
+        if (wrong := np.flatnonzero(predicted != actual)).size:
+            worst = wrong[np.argsort(-sureness[wrong], kind="stable")[:MOST_SHOWN]]
+            said = {
+                "actual": [labels[k] for k in actual[worst]],
+                "predicted": [labels[k] for k in predicted[worst]],
+                "probability": [f"{each:.1%}" for each in sureness[worst]],
+            }
+            views.append(show_rows("Surest mistakes", table, rows[worst], said, [targets[0].name]))
+        return views
+
+    def output_ranges(self, targets: Sequence[Any]) -> dict[str, tuple[float, float]]:
+        return {f"probability_{label}": (0.0, 1.0) for label in targets[0].levels}
+
+    def output_values(self, targets: Sequence[Any], outputs: np.ndarray) -> np.ndarray:
+        return _softmax(outputs)
 
     def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
         return np.log(np.bincount(y, minlength=outputs).clip(1e-6) / len(y))
@@ -127,9 +157,16 @@ class Labels(Targets):
         return weights, bias
 
 
+def _comparable(actual: np.ndarray) -> list[int]:
+    """The known classes that some of the rows have, and some don't."""
+    present = np.unique(actual)
+    return present[present >= 0].tolist() if len(present) > 1 else []
+
+
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+    from scipy.special import softmax
+
+    return softmax(logits, axis=1)
 
 
 def _too_many_classes(name: str, count: int) -> DataError:

@@ -12,7 +12,9 @@ from layerwright.data.options import shown
 from layerwright.data.variables import NumberVariable, checked_values, read_variables
 from layerwright.network import Network
 from layerwright.tasks.base import Rows
+from layerwright.tasks.mistakes import MOST_SHOWN, show_rows
 from layerwright.tasks.recipe import Recipe
+from layerwright.tasks.results import error_scores
 from layerwright.tasks.tabular import TableTask
 from layerwright.tasks.views import MAX_POINTS, Scatter, View
 
@@ -32,6 +34,7 @@ class Regression(TableTask):
     target_kind = "number"
     constant_baseline = "mean"
     curve_metric = "r2"
+    sensitive_metric = "r2"
 
     def curve_score(self, preprocessing: Any, network: Network, held_out: Any) -> float:
         x, y = held_out
@@ -60,15 +63,17 @@ class Regression(TableTask):
         return np.column_stack(columns).clip(-1e15, 1e15).astype(np.float32)
 
     def decode(self, targets: Sequence[Any], outputs: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            "prediction" + f"_{target.name}" * (len(targets) > 1): values * target.scale + target.centre
-            for target, values in zip(targets, outputs.T, strict=True)
-        }
+        names = ("prediction" + f"_{target.name}" * (len(targets) > 1) for target in targets)
+        return dict(zip(names, self.output_values(targets, outputs).T, strict=True))
+
+    def output_ranges(self, targets: Sequence[Any]) -> dict[str, tuple[float, float]]:
+        return {target.name: (target.minimum, target.maximum) for target in targets}
+
+    def output_values(self, targets: Sequence[Any], outputs: np.ndarray) -> np.ndarray:
+        return outputs * [target.scale for target in targets] + [target.centre for target in targets]
 
     def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]:
-        errors = self._errors(targets, actual, outputs)
-        squared = np.mean(errors**2, axis=0)
-        each = {"r2": 1 - squared / actual.var(axis=0), "mae": np.abs(errors).mean(axis=0), "rmse": np.sqrt(squared)}
+        each = error_scores(self.output_values(targets, outputs) - actual, actual)
         scores = {name: values.mean() for name, values in each.items()}
         if len(targets) > 1:
             scores |= {f"{name}_{t.name}": each[name][index] for index, t in enumerate(targets) for name in each}
@@ -79,17 +84,26 @@ class Regression(TableTask):
         margins: list[float] = []
         if held_out:
             outputs, actual = self.outputs_and_answers(preprocessing, network, held_out)
-            if len(errors := self._errors(preprocessing.targets, actual, outputs)) >= _FEWEST_ERRORS:
+            if len(errors := self.output_values(preprocessing.targets, outputs) - actual) >= _FEWEST_ERRORS:
                 margins = np.quantile(np.abs(errors), _COVERAGE, axis=0, method="weibull").tolist()
         return preprocessing.model_copy(update={"margins": tuple(margins)})
 
-    def _errors(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        return np.column_stack(list(self.decode(targets, outputs).values())) - actual
-
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]:
-        step = ceil_div(len(actual), MAX_POINTS)
-        predicted = self.decode(targets, outputs[::step]).values()
-        return [Scatter(t.name, a.copy(), p) for t, a, p in zip(targets, actual[::step].T, predicted, strict=True)]
+    def views(
+        self, targets: Sequence[Any], table: Table, rows: np.ndarray, actual: np.ndarray, outputs: np.ndarray
+    ) -> list[View]:
+        step, predicted = ceil_div(len(actual), MAX_POINTS), self.output_values(targets, outputs)
+        pairs = list(zip((target.name for target in targets), actual.T, predicted.T, strict=True))
+        misses = np.abs(outputs - self.encode_targets(targets, actual)).max(axis=1)
+        worst = np.argsort(-misses, kind="stable")[:MOST_SHOWN]
+        said = {
+            what + f" {name}" * (len(targets) > 1): [f"{value:.6g}" for value in values]
+            for name, a, p in pairs
+            for what, values in (("actual", a[worst]), ("predicted", p[worst]), ("residual", a[worst] - p[worst]))
+        }
+        return [
+            *(Scatter(name, a[::step].copy(), p[::step].copy()) for name, a, p in pairs),
+            show_rows("Worst rows", table, rows[worst], said, [target.name for target in targets]),
+        ]
 
     def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
         return y.mean(axis=0, dtype=np.float64)

@@ -11,6 +11,7 @@ from layerwright.data import Table
 from layerwright.data.options import counted
 from layerwright.data.timeline import Clock, Timeline
 from layerwright.data.variables import Fitted, NumberVariable, Variable, encode_rows, read_variables, soften
+from layerwright.tasks.shuffling import feature_places
 
 _MOVEMENT_CHANNELS = 2
 """The target against its latest value, and whether the step was filled."""
@@ -54,6 +55,14 @@ class SeriesPreprocessing(Fitted):
     def input_shape(self) -> tuple[int, int]:
         features = sum(variable.width for variable in self.variables) + len(self.numbers)
         return self.look_back, _MOVEMENT_CHANNELS + features + 4 * len(self.cycles)
+
+    @property
+    def channels(self) -> list[np.ndarray]:
+        """For each variable, the channels of a window that come from it."""
+        places = [_MOVEMENT_CHANNELS + each for each in feature_places(self.variables)]
+        for change, index in enumerate(self.numbers, places[-1][-1] + 1):
+            places[index] = np.append(places[index], change)
+        return [np.append(places[0], 0), *places[1:]]
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:

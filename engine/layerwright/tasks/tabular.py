@@ -17,11 +17,12 @@ from layerwright.data.variables import Fitted, Variable, encode_rows, fit_variab
 from layerwright.graph import Graph
 from layerwright.layers import Periodic
 from layerwright.network import Network
-from layerwright.tasks.base import Arrays, Prepared, Rows, Task, blocks, check_features, finite_outputs
-from layerwright.tasks.cautions import giveaways, outside_range
+from layerwright.tasks.base import Arrays, Prepared, Rows, blocks, check_features, finite_outputs
+from layerwright.tasks.cautions import giveaways, outside_range, repeats
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.results import Evaluation, Predictions
+from layerwright.tasks.shuffling import Scorer, Shuffles, affordable, feature_places, shuffled
 from layerwright.tasks.targets import Targets
 from layerwright.training import TrainingSettings
 
@@ -75,7 +76,7 @@ class TablePreprocessing(Fitted):
         return self
 
 
-class TableTask(Targets, Task):
+class TableTask(Targets, Shuffles):
     """A subclass says only what its targets are, and how outputs are decoded and scored."""
 
     adds_uncertainty = True
@@ -108,6 +109,7 @@ class TableTask(Targets, Task):
                 targets=tuple(self.fit_target(table, column, parts.training, notes) for column in targets),
             )
             notes += giveaways(table, inputs, targets)
+            notes += repeats(table, [*preprocessing.inputs, *preprocessing.targets], parts)
         check_features(width := preprocessing.input_width)
         return Prepared(table, preprocessing, parts, (width,), (preprocessing.output_width,), tuple(notes))
 
@@ -148,7 +150,7 @@ class TableTask(Targets, Task):
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
         notes = list(table.notes)
-        (outputs,) = _run([self._forward(network)], preprocessing, table, np.arange(table.row_count), notes)
+        (outputs,) = _run([self.forward(network)], preprocessing, table, np.arange(table.row_count), notes)
         outside_range(table, preprocessing.inputs, notes)
         return Predictions(table, self.decode(preprocessing.targets, outputs), tuple(notes))
 
@@ -162,14 +164,29 @@ class TableTask(Targets, Task):
 
     def outputs_and_answers(self, preprocessing: Any, network: Network, part: Rows) -> tuple[np.ndarray, np.ndarray]:
         rows, actual = self.answered(preprocessing.targets, *part, [])
-        return _run([self._forward(network)], preprocessing, part[0], rows, [])[0], actual
+        return _run([self.forward(network)], preprocessing, part[0], rows, [])[0], actual
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         notes, targets = list(table.notes), preprocessing.targets
         rows, actual = self.answered(preprocessing.targets, table, rows, notes)
-        outputs = _run([self._forward(network), *preprocessing.baselines.values()], preprocessing, table, rows, notes)
+        outputs = _run([self.forward(network), *preprocessing.baselines.values()], preprocessing, table, rows, notes)
         baselines = dict(zip(preprocessing.baselines, outputs[1:], strict=True))
         return self.evaluation(targets, table, rows, actual, outputs[0], baselines, notes)
+
+    def scorer(
+        self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None, notes: list[str]
+    ) -> Scorer:
+        inputs, targets = preprocessing.inputs, preprocessing.targets
+        rows, actual = self.answered(targets, table, rows, notes)
+        some = affordable(len(rows), preprocessing.input_width + preprocessing.output_width)
+        features = encode_rows(inputs, read_variables(table, inputs, notes, rows), rows[some])
+        places, forward = feature_places(inputs), self.forward(network)
+
+        def score(index: int, order: np.ndarray) -> dict[str, float]:
+            with shuffled(features, places[index], order):
+                return self.score(targets, actual[some], forward(features).astype(np.float64))
+
+        return Scorer([each.name for each in inputs], len(some), self.sensitive_metric, score)
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         return (
@@ -185,7 +202,7 @@ class TableTask(Targets, Task):
         require_ends(graph, (loaded.input_width,), (loaded.output_width,))
         return loaded
 
-    def _forward(self, network: Network) -> Forward:
+    def forward(self, network: Network) -> Forward:
         return partial(finite_outputs, network, logits=self.decodes_logits)
 
 

@@ -1,7 +1,7 @@
 """How a column of answers is learned, decoded and scored, whatever the inputs are."""
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -12,18 +12,21 @@ from layerwright.data import Column, Split, SplitSettings, Table
 from layerwright.data.options import counted, shown
 from layerwright.data.table_splits import split_table
 from layerwright.data.variables import Variable
+from layerwright.tasks.base import Task
 from layerwright.tasks.results import Evaluation, defined
 from layerwright.tasks.views import View
 
 MIN_ROWS = 4
 
 
-class Targets(ABC):
-    """A mixin for tasks. `targets` are the fitted variables, and `actual` is what `read_targets` gives."""
+class Targets(Task):
+    """A task with answers. `targets` are the fitted variables, and `actual` is what `read_targets` gives."""
 
     target_kind: ClassVar[str]
     constant_baseline: ClassVar[str]
     decodes_logits: ClassVar[bool] = False
+    sensitive_metric: ClassVar[str]
+    """The score that shows small changes best."""
 
     @abstractmethod
     def usable_rows(self, table: Table, targets: Sequence[Column]) -> tuple[np.ndarray, np.ndarray | None]:
@@ -48,7 +51,17 @@ class Targets(ABC):
     def score(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> dict[str, float]: ...
 
     @abstractmethod
-    def views(self, targets: Sequence[Any], actual: np.ndarray, outputs: np.ndarray) -> list[View]: ...
+    def views(
+        self, targets: Sequence[Any], table: Table, rows: np.ndarray, actual: np.ndarray, outputs: np.ndarray
+    ) -> list[View]: ...
+
+    @abstractmethod
+    def output_ranges(self, targets: Sequence[Any]) -> dict[str, tuple[float, float]]:
+        """The numbers that a prediction consists of, by name, each with its least and greatest value in training."""
+
+    @abstractmethod
+    def output_values(self, targets: Sequence[Any], outputs: np.ndarray) -> np.ndarray:
+        """Those numbers, a column for each."""
 
     @abstractmethod
     def fit_constant(self, y: np.ndarray, outputs: int) -> np.ndarray:
@@ -103,7 +116,7 @@ class Targets(ABC):
             metrics,
             dict(zip(baselines, simple, strict=True)),
             counted(len(rows), "row"),
-            (*self.views(targets, actual, outputs), *more_views),
+            (*self.views(targets, table, rows, actual, outputs), *more_views),
             tuple(notes),
         )
 
