@@ -191,7 +191,7 @@ class Step:
     action: Literal["evaluate", "accumulate"] | Update
     recompute: bool = False
 
-    def forward(self, graph: Graph, layout: Layout) -> tuple[Trace, list[Tensor], Tensor]:
+    def forward(self, graph: Graph, layout: Layout, **options: object) -> tuple[Trace, list[Tensor], Tensor]:
         """The network on the next rows, their targets and their loss."""
         rows = Tensor((self.batch,), "int32", "input", ROWS)
 
@@ -202,7 +202,8 @@ class Step:
             batch_of(Tensor((self.batch, *shape), dtype, name=output_buffer(index)))  # type: ignore[arg-type]
             for index, (shape, dtype) in enumerate(self.targets)
         ]
-        traced = trace_for(graph, layout, self.fed, self.batch, training=self.action != "evaluate", feed=batch_of)
+        options |= {"training": self.action != "evaluate", "feed": batch_of}
+        traced = trace_for(graph, layout, self.fed, self.batch, **options)
         loss = reduce(operator.add, map(partial(_mean_loss, traced), graph.outputs, self.losses, targets))
         return traced, targets, loss
 

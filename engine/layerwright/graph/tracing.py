@@ -67,12 +67,13 @@ def trace(
     declared: Mapping[str, Spec] | None = None,
     feed: Callable[[Tensor], Tensor] = lambda tensor: tensor,
     continuation: Continuation | None = None,
+    differentiated: bool = False,
 ) -> Trace:
     """`fed_shapes` gives inputs other lengths, or feeds data in place of the results of other layers.
 
     `feed` may replace each input tensor by one that is computed, such as a batch drawn from a data set.
     """
-    result = Trace(Recording(training, dict(declared or {}), continuation=continuation))
+    result = Trace(Recording(training, dict(declared or {}), differentiated=differentiated, continuation=continuation))
     fed_shapes = fed_shapes or {}
     id_sources = {source for node in nodes if node.layer.takes_ids for source in node.sources}
     ordered = in_order(nodes)

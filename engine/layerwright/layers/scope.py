@@ -35,6 +35,8 @@ class Recording:
     specs: dict[str, Spec] = field(default_factory=dict)
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
     masks: dict[Tensor, Tensor | None] = field(default_factory=dict)
+    differentiated: bool = False
+    """Whether a pass that isn't training must keep what gradients need."""
     uses_batch_statistics: bool = False
     seed: Tensor = field(default_factory=lambda: Tensor((1,), "int32", "input", "seed"))
     continuation: Continuation | None = None
