@@ -14,7 +14,7 @@ from layerwright.ops.products import MatMul
 from layerwright.ops.tensor import Call
 
 _LEAST_WEIGHTS = 16_384
-_STREAMS = 4
+_STREAMS = 2
 """Stretches of the weights that are read side by side, each from start to end, which suits the prefetcher."""
 _LEAST_OWN_COLUMNS = 2048
 """For threads to divide rows of weights among them. Shorter ones they take whole."""
