@@ -88,6 +88,7 @@ FORWARD.update(
     activation=lambda layer, c, x: ACTIVATIONS[layer.activation](x),
     dropout=lambda layer, c, x: c.dropout(x, layer.rate),
     add=lambda layer, c, *xs: sum(xs),
+    average=lambda layer, c, *xs: sum(xs) / len(xs),
     multiply=lambda layer, c, *xs: reduce(np.multiply, xs),
     concatenate=lambda layer, c, *xs: np.concatenate(xs, _axis(layer.axis)),
     split=lambda layer, c, x: np.split(x, layer.parts, _axis(layer.axis))[layer.index],

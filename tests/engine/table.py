@@ -20,6 +20,7 @@ LAYERS = [
     ("periodic", (3,)),
     ("periodic features=0", VECTOR),
     ("add", SEQUENCE, SEQUENCE, (1, 6)),
+    ("average", VECTOR, VECTOR, VECTOR),
     ("multiply", IMAGE, (9, 7, 1)),
     ("concatenate", VECTOR, (5,), (1,)),
     ("concatenate axis=1", IMAGE, (9, 2, 6)),

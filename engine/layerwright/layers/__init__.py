@@ -21,13 +21,14 @@ from layerwright.layers.pooling import (
 from layerwright.layers.recurrent import Gru, Lstm, Rnn
 from layerwright.layers.scaling import Clamp, Scaling, Unscaling
 from layerwright.layers.scope import Scope
-from layerwright.layers.shaping import Add, Concatenate, Flatten, Multiply, Permute, Reshape, Split
+from layerwright.layers.shaping import Add, Average, Concatenate, Flatten, Multiply, Permute, Reshape, Split
 from layerwright.layers.tabular import Periodic
 
 __all__ = [
     "Activation",
     "Add",
     "Attention",
+    "Average",
     "AveragePool1d",
     "AveragePool2d",
     "BatchNorm",

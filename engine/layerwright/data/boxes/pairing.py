@@ -103,4 +103,5 @@ def label_text(path: Path, options: ReadOptions, most_bytes: int = MAX_LABEL_BYT
     with reading(path):
         if path.stat().st_size > most_bytes:
             raise DataError(f"{path} is above the limit of {most_bytes // 2**20:,} MB for such a file of labels.")
-        return decode(path, options.encoding or ("utf-8" if is_utf8(path) else None))[0]
+        text, _ = decode(path, options.encoding or ("utf-8" if is_utf8(path) else None))
+    return re.sub("\r\n?", "\n", text)

@@ -37,7 +37,7 @@ class BoxStream(Stream):
 
     def checksum(self) -> int:
         boxes = Boxes.joined(self.true)
-        files = [(file.path.name, file.path.stat().st_size) for file in self.pixels.files]
+        files = [file.checksum for file in self.pixels.files]
         described = ascii([files, self.fitted.model_dump(), list(map(len, self.true))]).encode()
         return zlib.crc32(described + boxes.corners.tobytes() + boxes.labels.tobytes())
 
