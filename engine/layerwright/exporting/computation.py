@@ -49,7 +49,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Output:
-    """A `label` is the one of `names` with the largest value. Otherwise `names`, if any, are those of the last axis."""
+    """`names`, if any, are those along the last axis. A `label` is the name, or else the index, of the largest."""
 
     name: str
     tensor: Tensor
@@ -78,7 +78,7 @@ class Trial:
 
 
 Run = Callable[..., list[Tensor]]
-"""The network's outputs from a tensor for each of its inputs. `logits=True` leaves out a final softmax."""
+"""The network's outputs from a tensor for each of its inputs, or those of `layers`. It takes `logits` too."""
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,10 @@ class Ends(ABC):
     @property
     def facts(self) -> dict[str, Any]:
         """What users of the file need to know, as JSON."""
-        return {}
+        task = self.model.task
+        return {"task": task.name, **task.facts(self.fitted)} if task else {}
 
-    @property
-    def companions(self) -> dict[str, str]:
+    def companions(self, varying: bool) -> dict[str, str]:
         """Text files that go beside the export, by the ending of their names."""
         return {}
 
@@ -122,6 +122,10 @@ class Ends(ABC):
     @abstractmethod
     def trials(self, varying: bool) -> list[Trial]:
         """Made-up inputs at each of the tried batch sizes, and if `varying` at several lengths."""
+
+    def completed(self, trial: Trial, result: Sequence[np.ndarray]) -> Trial:
+        """For outputs whose right values follow from another output of the export."""
+        return trial
 
 
 class Computation:
@@ -134,7 +138,7 @@ class Computation:
         self.inputs, self.outputs = ends.describe(self._run, sizes)
         self.calls = calls_behind(output.tensor for output in self.outputs)
 
-    def _run(self, *sources: Tensor, logits: bool = False) -> list[Tensor]:
+    def _run(self, *sources: Tensor, logits: bool = False, layers: Sequence[str] = ()) -> list[Tensor]:
         graph = self.network.graph
         fed = dict(zip(graph.inputs, sources, strict=True))
         buffers = {input_buffer(label): tensor for label, tensor in fed.items()}
@@ -146,7 +150,7 @@ class Computation:
             for call in calls_behind([result], known):
                 self.layers[call] = label
                 known.update(call.outputs)
-        results = [traced.results[label] for label in graph.outputs]
+        results = [traced.results[label] for label in layers or graph.outputs]
         return [without_final(result, "softmax", "sigmoid") for result in results] if logits else results
 
     @cached_property

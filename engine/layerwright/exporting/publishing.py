@@ -65,7 +65,7 @@ def export(
     with writing(path), TemporaryDirectory() as folder:
         draft = Path(folder, path.name)
         writer.write(draft)
-        for ending, text in ends.companions.items():
+        for ending, text in ends.companions(writer.varying).items():
             draft.with_suffix(f".{ending}").write_text(text, encoding="utf-8")
         obstacle, difference = writer.missing_runtime() if check else "no check was asked for", None
         verdict = f"Unchecked: {obstacle}."
@@ -73,6 +73,7 @@ def export(
             tolerance = TOLERANCE if model.network.storage.trains else INT8_TOLERANCE
             trials = writer.computation.ends.trials(writer.varying)
             results = writer.run(draft, [trial.inputs for trial in trials])
+            trials = list(map(ends.completed, trials, results))
             difference = largest_difference(writer.computation.outputs, trials, results, tolerance)
             verdict = (
                 f"Checked with {writer.runtime}: the largest relative difference from the engine is {difference:.1e}"

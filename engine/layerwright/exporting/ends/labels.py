@@ -19,5 +19,9 @@ def label_outputs(logits: Tensor, labels: Sequence[str]) -> list[Output]:
 def label_trial(inputs: Arrays, predicted: Arrays, labels: Sequence[str]) -> Trial:
     """`predicted` has the columns that the engine's `predict` gives."""
     probabilities = np.column_stack([predicted[f"probability_{label}"] for label in labels])
-    second, best = np.sort(probabilities)[:, -2:].T
-    return Trial(inputs, [predicted["prediction"], probabilities], best - second)
+    return Trial(inputs, [predicted["prediction"], probabilities], lead(probabilities))
+
+
+def lead(probabilities: np.ndarray) -> np.ndarray:
+    """Of the likeliest label over the next."""
+    return np.ptp(np.sort(probabilities)[..., -2:], axis=-1)

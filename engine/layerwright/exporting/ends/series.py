@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, nan, pi
-from typing import Any
 
 import numpy as np
 
@@ -60,10 +59,6 @@ class SeriesEnds(Ends):
     @property
     def longest(self) -> Sizes:
         return {}
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return self.model.require_task().facts(self.fitted)
 
     def describe(self, run: Run, sizes: Sizes) -> tuple[Sequence[Input], Sequence[Output]]:
         fitted, clock, shape = self.fitted, self.fitted.clock, (sizes[BATCH], sizes[ROWS])

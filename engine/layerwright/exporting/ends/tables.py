@@ -71,10 +71,6 @@ class ClassificationEnds(_RowEnds):
 
 
 class AnomalyEnds(_RowEnds):
-    @property
-    def facts(self) -> dict[str, float]:
-        return {"threshold": self.fitted.threshold}
-
     def outputs(self, run: Run, features: Tensor, cells: Sequence[Tensor]) -> list[Output]:
         fitted = self.fitted
         distance_weights = [

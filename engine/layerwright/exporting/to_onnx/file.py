@@ -124,7 +124,8 @@ def _axes(builder: Builder, end: Input | Output) -> list[Any]:
 
 def _add_input(builder: Builder, given: Input) -> None:
     axes, dtype, value = _axes(builder, given), _INPUT_TYPES[given.kind], given.name
-    builder.graph.input.append(helper.make_tensor_value_info(given.name, element_type(dtype), axes))
+    declared = [axes[0], "height", "width", axes[3]] if given.kind == "pixels" else axes
+    builder.graph.input.append(helper.make_tensor_value_info(given.name, element_type(dtype), declared))
     for axis, size in enumerate(axes):
         if isinstance(size, str) and size not in builder.sizes:
             extent = builder.node("Shape", given.name, start=axis, end=axis + 1)
@@ -145,9 +146,9 @@ def _add_output(builder: Builder, output: Output) -> None:
     graph, axes = builder.graph, _axes(builder, output)
     value, dtype = builder.read(output.tensor), builder.type_of(output.tensor.dtype)
     if output.kind == "label":
-        best = builder.node("ArgMax", value, axis=-1, keepdims=0)
-        value, dtype = builder.node("Gather", builder.constant(output.names, object), best), np.dtype(object)
-        axes.pop()
+        value, dtype, axes = builder.node("ArgMax", value, axis=-1, keepdims=0), np.dtype(np.int64), axes[:-1]
+        if output.names:
+            value, dtype = builder.node("Gather", builder.constant(output.names, object), value), np.dtype(object)
     elif output.kind == "whole":
         value, dtype = builder.cast(value, np.int64), np.dtype(np.int64)
     name = distinct_name(output.name, (each.name for each in (*graph.input, *graph.output)))

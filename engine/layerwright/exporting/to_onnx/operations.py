@@ -21,7 +21,7 @@ from layerwright.ops.recurrence import Recurrence
 from layerwright.ops.spatial import Convolution, Pool
 from layerwright.ops.tensor import Call, Operation
 
-_CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+CHANNELS_FIRST, CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 _LEVELS = 127
 _SMALLEST_PEAK = 1e-30
 
@@ -121,12 +121,10 @@ def _window(operation: Convolution | Pool) -> dict[str, Any]:
 
 @lower.register
 def _convolution(operation: Convolution, call: Call, builder: Builder) -> list[str]:
-    images = builder.node("Transpose", builder.read(call.inputs[0]), perm=_CHANNELS_FIRST)
+    images = builder.node("Transpose", builder.read(call.inputs[0]), perm=CHANNELS_FIRST)
     weights = builder.transposed(call.inputs[1], (3, 2, 0, 1))
     settings = {**_window(operation), "dilations": operation.window.dilation, "group": operation.groups}
-    return [
-        builder.node("Transpose", _product(call, builder, "Conv", images, weights, **settings), perm=_CHANNELS_LAST)
-    ]
+    return [builder.node("Transpose", _product(call, builder, "Conv", images, weights, **settings), perm=CHANNELS_LAST)]
 
 
 @lower.register
@@ -136,13 +134,13 @@ def _pool(operation: Pool, call: Call, builder: Builder) -> list[str]:
     whole = window.dilation == (1, 1) and len(arguments_of([operation.formula])) == len(window.taps)
     largest, summed = operation.takes_largest and steps == {"maximum"}, operation.fill == 0 and steps == {"add"}
     if whole and (largest or summed):
-        images = builder.node("Transpose", images, perm=_CHANNELS_FIRST)
+        images = builder.node("Transpose", images, perm=CHANNELS_FIRST)
         if largest:
             pooled = builder.node("MaxPool", images, **_window(operation))
         else:
             mean = builder.node("AveragePool", images, count_include_pad=1, **_window(operation))
             pooled = builder.node("Mul", mean, builder.constant(len(window.taps), np.float32))
-        return [builder.node("Transpose", pooled, perm=_CHANNELS_LAST)]
+        return [builder.node("Transpose", pooled, perm=CHANNELS_LAST)]
     margins = builder.constant([0, *window.before, 0, 0, *window.after, 0])
     padded = builder.node("Pad", images, margins, builder.constant(operation.fill, np.float32))
 
