@@ -1,23 +1,17 @@
 """The window's side of the worker."""
 
-import multiprocessing
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
 from PySide6.QtCore import QObject, Qt, Signal
 
-from layerwright.layers import Layer
-from layerwright.losses import Loss
-from layerwright.optimizers import Optimizer, Schedule
+from layerwright.core.processes import SPAWN, pack, start_process
 from layerwright_app.errors import explain
 from layerwright_app.worker.process import Link, serve
 
@@ -36,12 +30,9 @@ class _Connection:
     """One process. Threads do the sending and receiving, either of which can block."""
 
     def __init__(self, log_path: Path, received: Callable[["_Connection", str, object], None]) -> None:
-        context = multiprocessing.get_context("spawn")
-        their_commands, self._commands = context.Pipe(duplex=False)
-        self._answers, their_answers = context.Pipe(duplex=False)
-        self.process = context.Process(target=serve, args=(their_commands, their_answers, str(log_path)), daemon=True)
-        with _main_module_hidden():
-            self.process.start()
+        their_commands, self._commands = SPAWN.Pipe(duplex=False)
+        self._answers, their_answers = SPAWN.Pipe(duplex=False)
+        self.process = start_process(serve, their_commands, their_answers, str(log_path))
         their_commands.close()
         their_answers.close()
         self._sender = ThreadPoolExecutor(1, "window-sender")
@@ -67,30 +58,6 @@ class _Connection:
         # If Python is exiting with the window still open, there is no one left to tell.
         with suppress(RuntimeError):
             received(self, "died", DIED)
-
-
-@contextmanager
-def _main_module_hidden() -> Iterator[None]:
-    """Else spawning runs the user's script again in the worker, and with it a second window."""
-    main = sys.modules["__main__"]
-    sys.modules["__main__"] = ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
-
-
-def _user_components() -> list[bytes]:
-    """Each by itself, so that one which can't make the journey spoils only the jobs that use it."""
-    registries = (Layer.registry, Loss.registry, Optimizer.registry, Schedule.registry)
-    packed = []
-    for component in (registry[kind] for registry in registries for kind in registry):
-        if not component.__module__.startswith("layerwright."):
-            # Of a class that is defined in a function, pydantic keeps all that function's variables.
-            component.__pydantic_parent_namespace__ = None
-            with suppress(Exception):
-                packed.append(cloudpickle.dumps(component))
-    return packed
 
 
 class Worker(QObject):
@@ -133,6 +100,13 @@ class Worker(QObject):
         if self._connection:
             self._connection.send(command)
 
+    def stop(self, job: Job | None) -> None:
+        """Asks a job in progress to end, and drops one that is still waiting."""
+        if self._jobs and self._jobs[0] is job:
+            self.tell("stop")
+        elif job in self._jobs:
+            self._jobs.remove(job)
+
     def cancel(self, job: Job) -> None:
         """Drops a job with no answer, killing the process if it has begun."""
         begun = self._jobs[0] is job
@@ -154,8 +128,7 @@ class Worker(QObject):
         if not self._jobs:
             return
         try:
-            # By value where they can't be imported, as from a script or a notebook.
-            packed = cloudpickle.dumps((_user_components(), self._jobs[0].work))
+            packed = pack(self._jobs[0].work)
             self.start().send("job", packed)
         except Exception as error:
             self._received.emit(self._connection, "failed", explain(error))

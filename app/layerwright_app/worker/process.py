@@ -2,8 +2,6 @@
 
 import importlib
 import os
-import pickle
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +10,7 @@ from queue import SimpleQueue
 from threading import Event, Thread
 from typing import Any
 
+from layerwright.core.processes import unpack
 from layerwright_app.errors import explain, log_to
 
 
@@ -26,7 +25,6 @@ class Link:
 
 def serve(commands: Any, answers: Any, log_path: str) -> None:
     """Does jobs in turn, and warms up while there are none."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     log_to(log_path)
     link = Link(lambda report: answers.send(("report", report)))
     jobs: SimpleQueue[bytes] = SimpleQueue()
@@ -40,12 +38,7 @@ def serve(commands: Any, answers: Any, log_path: str) -> None:
             continue
         packed = jobs.get()
         try:
-            components, job = pickle.loads(packed)
-            for each in components:
-                with suppress(Exception):
-                    component = pickle.loads(each)
-                    component.registry.register(component)
-            answers.send(("done", job(link)))
+            answers.send(("done", unpack(packed)(link)))
         except Exception as error:
             answers.send(("failed", explain(error)))
 
