@@ -14,7 +14,7 @@ from layerwright.graph import Graph, LayerInfo
 from layerwright.losses import MeanSquaredError
 from layerwright.network.arrays import Feed
 from layerwright.network.runtime import resolve_numerics
-from layerwright.optimizers import Adam, Optimizer
+from layerwright.optimizers import Adam, Optimizer, SecondOrder
 
 
 class TrainingChoices(Protocol):
@@ -112,6 +112,8 @@ def summarise(
         return Summary(graph, batch, 0, 0, 0, predicting)
 
     update, accumulates = update_for(choices) if choices else Update(Adam()), bool(choices and choices.accumulate > 1)
+    # Its gradients leave the plan as accumulated ones do.
+    accumulates |= isinstance(update.optimizer, SecondOrder)
     targets = tuple((graph.shape(label), "float32") for label in graph.outputs)
     losses, recompute = (MeanSquaredError(),) * len(targets), bool(choices and choices.recompute)
     step = Step(batch, fed, targets, losses, "accumulate" if accumulates else update, recompute)

@@ -13,13 +13,16 @@ from layerwright.core.files import PathLike
 from layerwright.losses import Loss
 from layerwright.network import Network
 from layerwright.network.arrays import by_label
+from layerwright.optimizers import SecondOrder
+from layerwright.training.batch_loop import BatchLoop
 from layerwright.training.dataset import Dataset
 from layerwright.training.history import History, Progress
-from layerwright.training.loop import Hooks, Loop
+from layerwright.training.loop import Hooks
 from layerwright.training.scales import measure_scales
 from layerwright.training.settings import TrainingSettings
 from layerwright.training.steps import Data, Stepper, batch_gradients
 from layerwright.training.streams import Stream, Streamed
+from layerwright.training.whole_loop import WholeLoop
 
 
 def _checked(network: Network, x: Any, y: Any, losses: list[Loss], name: str = "") -> Data:
@@ -125,7 +128,8 @@ def fit(
         measure_scales(network, data)
         with _interrupts() as interrupted:
             hooks = Hooks(on_progress, lambda: interrupted() or bool(should_stop and should_stop()), saver, score)
-            return Loop(runtime, data, held_out, losses, settings, seed, hooks).run(resume)
+            loop = WholeLoop if isinstance(settings.optimizer, SecondOrder) else BatchLoop
+            return loop(runtime, data, held_out, losses, settings, seed, hooks).run(resume)
     finally:
         runtime.report = None
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from math import isfinite, nan
 from typing import Any, Literal
 
-StopReason = Literal["epochs", "time", "loss_goal", "patience", "stopped", "diverged"]
+StopReason = Literal["epochs", "time", "loss_goal", "patience", "stopped", "diverged", "converged"]
 
 
 @dataclass

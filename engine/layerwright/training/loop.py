@@ -1,27 +1,26 @@
 """The training loop: epochs, limits, the best weights, reports and checkpoints."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import ceil, inf, isfinite, nan
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from layerwright.compiler.layout import MASTER, OPTIMIZER, STATES
+from layerwright.compiler.layout import MASTER, STATES
 from layerwright.core.shapes import power_of_two_below
 from layerwright.losses import Loss
 from layerwright.network.runtime import Runtime
-from layerwright.training.dataset import Epoch
 from layerwright.training.history import CURVES, History, Progress, StopReason
 from layerwright.training.settings import TrainingSettings
-from layerwright.training.steps import Data, Learner, Stepper, weighted_mean
+from layerwright.training.steps import Data, Stepper
 
 if TYPE_CHECKING:
     from layerwright.training.checkpoint import Checkpoint
 
-DEFAULT_EPOCHS = 10
 CHECKPOINT_SECONDS = 5.0
 _CHECKPOINT_SHARE = 0.05
 _SCORED_EPOCHS = 16
@@ -37,8 +36,13 @@ class Hooks:
     score: tuple[str, Callable[[], float]] | None = None
 
 
-class Loop:
-    """Steps run in chunks of about 50 ms. Results don't depend on where chunks end."""
+class Loop(ABC):
+    """Steps run in chunks of about 50 ms. Results don't depend on where chunks end. A subclass makes the steps."""
+
+    default_epochs: ClassVar[int]
+    losses: np.ndarray
+    """Of each step of the current epoch."""
+    _step_seconds: float
 
     def __init__(
         self,
@@ -51,19 +55,44 @@ class Loop:
         hooks: Hooks,
     ) -> None:
         self.store, self.settings, self.seed, self.hooks, self.data = runtime.store, settings, seed, hooks, data
-        self.learner = Learner(runtime, data, losses, settings, seed)
+        self.runtime, self.state = runtime, runtime.training
         self.validator = validation and Stepper(runtime, validation, losses, "evaluate")
-        self.epochs = settings.epochs or (None if settings.max_seconds else DEFAULT_EPOCHS)
-        # Statistics of a very small batch would be noise.
-        self._evens_out = runtime.graph.analysis.recording.uses_batch_statistics
-        self.batch_rows = self._epoch().sizes
-        self.losses = np.zeros(len(self.batch_rows), np.float32)
+        self.epochs = settings.epochs or (None if settings.max_seconds else self.default_epochs)
         self.history, self.best_loss = History(score_name=hooks.score[0] if hooks.score else ""), inf
         self.best = runtime.training.best
         self.step, self.rate = 0, settings.optimizer.rate
-        self._first_plan = self.learner.stepper.plan(int(self.batch_rows[0])).lowered
-        self._step_seconds = self._first_plan.plan.flops / 5e10 + 1e-5
         self._started = self._reported = self._saved = self._save_seconds = 0.0
+        self.has_converged = self._was_asked_to_stop = False
+        self._set_up(losses)
+
+    @abstractmethod
+    def _set_up(self, losses: Sequence[Loss]) -> None: ...
+
+    @abstractmethod
+    def _load_kernels(self) -> None:
+        """Before the clock starts, so that compiling takes nothing from a time budget."""
+
+    @property
+    @abstractmethod
+    def _validation_batch(self) -> int: ...
+
+    @abstractmethod
+    def _train_steps(self, wanted: int) -> None:
+        """Makes about this many steps, within the epoch."""
+
+    @abstractmethod
+    def _mean_loss(self) -> float:
+        """Of the epoch so far."""
+
+    @abstractmethod
+    def _optimizer_arrays(self) -> dict[str, np.ndarray]:
+        """What the optimiser needs in order to go on."""
+
+    @abstractmethod
+    def _restore_optimizer(self, arrays: dict[str, np.ndarray]) -> None: ...
+
+    def _in_epoch(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def run(self, resume: bool) -> History:
         history, checkpoint = self.history, self.hooks.checkpoint
@@ -71,13 +100,15 @@ class Loop:
         if resume:
             self._resume()
         self._load_kernels()
+        if self.validator:
+            self.validator.load(self.validator.data.epoch(self._validation_batch, None))
         self._reported = self._saved = perf_counter()
         self._started = self._saved - history.seconds
         reason: StopReason | None = None
         try:
             while reason is None:
-                with closing(self._epoch()) as epoch:
-                    reason = self._train_epoch(epoch) or self._finish_epoch()
+                with self._in_epoch():
+                    reason = self._train_epoch() or self._finish_epoch()
             if checkpoint and reason == "stopped":
                 self._save()
             elif checkpoint:
@@ -92,21 +123,6 @@ class Loop:
     def seconds(self) -> float:
         return perf_counter() - self._started
 
-    def _load_kernels(self) -> None:
-        """Before the clock starts, so that compiling takes nothing from a time budget."""
-        steppers = [(self.learner.stepper, self._epoch())]
-        if self.validator:
-            steppers.append((self.validator, self.validator.data.epoch(self._validation_batch, None)))
-        for stepper, epoch in steppers:
-            for piece in epoch.samples():
-                if not stepper.plan(piece.batch, piece.data).lowered.is_loaded:
-                    stepper.run(piece, self.losses[:0])
-
-    @property
-    def _validation_batch(self) -> int:
-        small = self._first_plan.workspace_bytes < 2**18
-        return max(self.settings.batch_size, 256) if small else self.settings.batch_size
-
     def _progress(self, steps: np.ndarray) -> np.ndarray:
         """From 0 to 1, at these steps of the current epoch."""
         progress = (self.history.epochs + steps / len(self.losses)) / (self.epochs or inf)
@@ -116,15 +132,11 @@ class Loop:
             )
         return np.minimum(progress, 1)
 
-    def _epoch(self) -> Epoch:
-        key = (self.seed, self.learner.state.epochs)
-        return self.data.epoch(self.settings.batch_size, key, self.settings.shuffle, self._evens_out)
-
-    def _train_epoch(self, epoch: Epoch) -> StopReason | None:
+    def _train_epoch(self) -> StopReason | None:
         """Gives a reason only if the epoch is not to be counted."""
-        settings, self.batch_rows = self.settings, epoch.sizes
-        while self.step < len(self.losses):
-            if self.hooks.should_stop():
+        settings = self.settings
+        while self.step < len(self.losses) and not self.has_converged:
+            if self._was_asked_to_stop or self.hooks.should_stop():
                 return "stopped"
             first, began = self.step, perf_counter()
             if self.hooks.checkpoint and began - self._saved >= max(
@@ -132,30 +144,13 @@ class Loop:
             ):
                 self._save()
             seconds = min(_CHUNK_SECONDS, (settings.max_seconds or inf) / 100)
-            steps = settings.accumulate if self.learner.accumulates else ceil(seconds / self._step_seconds)
-            self._train_steps(epoch, min(first + steps, len(self.losses)))
-            self._step_seconds = max((perf_counter() - began) / (self.step - first), 1e-7)
+            self._train_steps(ceil(seconds / self._step_seconds))
+            self._step_seconds = max((perf_counter() - began) / max(self.step - first, 1), 1e-7)
             if not np.isfinite(self.losses[first : self.step]).all() or self.seconds >= (settings.max_seconds or inf):
                 break
             if self.step < len(self.losses) and perf_counter() - self._reported > _REPORT_SECONDS:
                 self._report("step")
         return None
-
-    def _train_steps(self, epoch: Epoch, stop: int) -> None:
-        first = self.step
-        rates = self.settings.optimizer.rate * self.settings.schedule.factor(self._progress(np.arange(first, stop)))
-        for piece in epoch.pieces(first, stop):
-            self.learner.train(
-                piece, self.losses[piece.first : piece.stop], rates[piece.first - first : piece.stop - first]
-            )
-            self.step = piece.stop
-        rows, self.rate = int(self.batch_rows[first:stop].sum()), float(rates[-1])
-        if self.learner.accumulates:
-            self.learner.apply_accumulated(rows, rates[0])
-        self.history.samples += rows
-
-    def _mean_loss(self) -> float:
-        return weighted_mean(self.losses[: self.step], self.batch_rows[: self.step])
 
     def _finish_epoch(self) -> StopReason | None:
         history, settings, loss = self.history, self.settings, self._mean_loss()
@@ -176,11 +171,12 @@ class Loop:
             if history.epochs != self.epochs:  # after the last epoch, the weights themselves are the best
                 self.store.snapshot(self.best)
         self.step = 0
-        self.learner.state.epochs += 1
+        self.state.epochs += 1
         self._report("epoch")
         reasons: dict[StopReason, bool] = {
             "diverged": diverged,
             "loss_goal": settings.loss_goal is not None and loss <= settings.loss_goal,
+            "converged": self.has_converged,
             "epochs": history.epochs == self.epochs,
             "patience": history.epochs - history.best_epoch >= (settings.patience or inf),
             "time": self.seconds >= (settings.max_seconds or inf),
@@ -216,11 +212,12 @@ class Loop:
         if restores and (history.best_epoch != history.epochs or self.step or not history.best_epoch):
             self.store.restore(self.best)
         else:
-            self.learner.state.version = self.store.version
+            self.state.version = self.store.version
         why = {
             "epochs": f"Trained for the planned {history.epochs} epoch{'s' * (history.epochs != 1)}.",
             "time": f"The time budget of {settings.max_seconds or 0:g} s ran out in epoch {history.epochs}.",
             "loss_goal": f"The loss reached its goal in epoch {history.epochs}.",
+            "converged": f"Converged in epoch {history.epochs}: no step lowers the loss any further.",
             "patience": f"Stopped early after epoch {history.epochs}: the last {settings.patience} were no better.",
             "stopped": f"Stopped on request in epoch {history.epochs + 1}.",
             "diverged": f"The loss or the weights became NaN or infinite in epoch {history.epochs}. "
@@ -231,16 +228,14 @@ class Loop:
 
     def _save(self) -> None:
         assert self.hooks.checkpoint is not None
-        began, state = perf_counter(), self.learner.state
+        began, state = perf_counter(), self.state
         self.history.seconds = self.seconds
         counters = {"epochs": state.epochs, "batches": state.batches, "updates": state.updates}
         # As text, the curves of a very long run would outgrow the file's header.
         history = dict(vars(self.history))
         curves = {name: np.array(history.pop(name), np.float64) for name in CURVES}
         position = {"step": self.step, "counters": counters, "history": history, "best_loss": self.best_loss}
-        slots = np.empty(state.buffers[OPTIMIZER].nbytes, np.uint8)
-        self.learner.runtime.backend.copy(state.buffers[OPTIMIZER], slots)
-        self.hooks.checkpoint.write(self._arrays() | curves | {OPTIMIZER: slots}, position)
+        self.hooks.checkpoint.write(self._arrays() | curves | self._optimizer_arrays(), position)
         self._saved = perf_counter()
         self._save_seconds = self._saved - began
 
@@ -254,9 +249,9 @@ class Loop:
             arrays, position = saved
             for name, array in self._arrays().items():
                 array[:] = arrays[name]
-            self.learner.runtime.backend.copy(arrays[OPTIMIZER], self.learner.state.buffers[OPTIMIZER])
+            self._restore_optimizer(arrays)
             self.store.version += 1
-            vars(self.learner.state).update(position["counters"])
+            vars(self.state).update(position["counters"])
             vars(self.history).update(
                 position["history"], **{name: arrays[name].tolist() for name in CURVES if name in arrays}
             )

@@ -13,7 +13,10 @@ class TrainingSettings(Record):
     schedule: Schedule = prop(Constant(), "How the learning rate changes in the course of training.")
     batch_size: int = prop(32, "Samples in each step.", ge=1, le=2**24)
     epochs: int | None = prop(
-        None, "Passes over the training rows. None means 10, or as many as a time budget allows.", ge=1, le=10**8
+        None,
+        "Passes over the training rows. None means 10 (second order: 100), or all that a time budget allows.",
+        ge=1,
+        le=10**8,
     )
     max_seconds: float | None = prop(None, "A time budget, which the schedule fits itself to.", gt=0)
     patience: int | None = prop(None, "Stop after this many epochs without a better loss.", ge=1)

@@ -12,7 +12,7 @@ from layerwright.losses import Loss
 from layerwright.network.capacity import require_room
 from layerwright.network.runtime import Runnable, Runtime
 from layerwright.network.summary import lasting_training_bytes, update_for
-from layerwright.training.dataset import Dataset, Piece
+from layerwright.training.dataset import Dataset, Epoch, Piece
 from layerwright.training.settings import TrainingSettings
 from layerwright.training.streams import Streamed
 
@@ -40,6 +40,12 @@ class Stepper:
         """One step for each element of `losses`, which receives its loss."""
         buffers = {**piece.data.resident, ROWS: piece.rows, LOSS: losses, **(scalars or {})}
         self.runtime.run(self.plan(piece.batch, piece.data), buffers, len(losses))
+
+    def load(self, epoch: Epoch) -> None:
+        """Compiles or loads the kernels that this epoch will need."""
+        for piece in epoch.samples():
+            if not self.plan(piece.batch, piece.data).lowered.is_loaded:
+                self.run(piece, np.zeros(0, np.float32))
 
     def mean_loss(self, batch_size: int) -> float:
         with closing(self.data.epoch(batch_size, None)) as epoch:
