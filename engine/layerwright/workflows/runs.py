@@ -18,11 +18,12 @@ from pydantic import TypeAdapter
 from layerwright.core.errors import DataError, FileError
 from layerwright.core.files import PathLike, read_document, write_document, writing
 from layerwright.data import Table
+from layerwright.graph import Graph
 from layerwright.model import Model, load
 from layerwright.model.model import first_fault
 from layerwright.network import Network
 from layerwright.network.storage import Storage
-from layerwright.tasks import Evaluation, find_task
+from layerwright.tasks import Evaluation, Prepared, find_task
 from layerwright.training import History, TrainingSettings
 from layerwright.workflows.curves import read_history, write_history
 from layerwright.workflows.moves import Histogram, weight_histograms
@@ -100,7 +101,7 @@ class Run:
     def delete(self) -> None:
         """Removes the run and its model, unless it is still training."""
         with writing(self.folder):
-            with _exclusive(self.folder):
+            with exclusive(self.folder):
                 (self.folder / "run.json").unlink(missing_ok=True)
             shutil.rmtree(self.folder)
 
@@ -144,7 +145,7 @@ class Run:
 def list_runs(folder: PathLike) -> list[Run]:
     """The runs in a folder that can be read, oldest first."""
     runs = []
-    for path in _numbered(Path(folder)):
+    for path in numbered_folders(Path(folder)):
         with suppress(FileError):
             runs.append(Run.open(path))
     return runs
@@ -161,8 +162,8 @@ def move_runs(source: PathLike, destination: PathLike, *, keep: bool = False) ->
         return list_runs(source)
     moved = []
     for run in list_runs(source):
-        folder = _new_run_folder(Path(destination))
-        with writing(folder), _exclusive(run.folder):
+        folder = new_numbered_folder(Path(destination))
+        with writing(folder), exclusive(run.folder):
             shutil.copytree(run.folder, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".lock"))
         moved.append(Run.open(folder))
         Project.open(run.project_path).save_copy(moved[-1].project_path)
@@ -171,21 +172,37 @@ def move_runs(source: PathLike, destination: PathLike, *, keep: bool = False) ->
     return moved
 
 
+def with_current_data(project: "Project") -> tuple["Project", Table, tuple[str, ...]]:
+    """The project on its data as that is now, the data, and a note if it has changed."""
+    table = project.read_table()
+    assert project.data is not None
+    if project.data.state() != "changed":
+        return project, table, ()
+    note = f"{project.data.path} has changed since the project was made; training on it as it is now."
+    return project.replace(data=project.data.of(table)), table, (note,)
+
+
+def graph_for(project: "Project", prepared: Prepared) -> Graph:
+    task = find_task(project.task)
+    graph = task.adapt_graph(project.graph, prepared) if len(project.graph) else task.starter_graph(prepared)
+    task.require_fit(graph, prepared)
+    return graph
+
+
+def network_for(project: "Project", prepared: Prepared) -> Network:
+    """Compiled, with its first weights."""
+    network = Network(graph=graph_for(project, prepared)).compile(**dict(project.compute), seed=project.seed)
+    find_task(project.task).start(network, prepared)
+    return network
+
+
 def run_project(
     project: "Project", runs_folder: PathLike | None, hooks: Hooks, resume: bool, on_start: OnStart | None
 ) -> Run:
-    table = project.read_table()
-    assert project.data is not None
-    notes: tuple[str, ...] = ()
-    if project.data.state() == "changed":
-        notes = (f"{project.data.path} has changed since the project was made; training on it as it is now.",)
-        project = project.replace(data=project.data.of(table))
+    project, table, notes = with_current_data(project)
     task, prepared = find_task(project.task), project.prepare(table)
-    graph = task.adapt_graph(project.graph, prepared) if len(project.graph) else task.starter_graph(prepared)
-    task.require_fit(graph, prepared)
-    network = Network(graph=graph)
-    network.compile(**dict(project.compute), seed=project.seed)
-    task.start(network, prepared)
+    network = network_for(project, prepared)
+    graph = network.graph
 
     folder = Path(runs_folder or tempfile.mkdtemp(prefix="layerwright-runs-")).resolve()
     fingerprint = project.fingerprint
@@ -194,7 +211,7 @@ def run_project(
     else:
         started = datetime.now(UTC).replace(microsecond=0)
         run = Run(
-            _new_run_folder(folder),
+            new_numbered_folder(folder),
             started,
             task.name,
             project.targets,
@@ -203,7 +220,7 @@ def run_project(
             fingerprint,
         )
     try:
-        with _exclusive(run.folder):
+        with exclusive(run.folder):
             project.replace(graph=graph).save_copy(run.project_path)
             run.write()
             if on_start:
@@ -243,15 +260,15 @@ def _run_to_resume(folder: Path, fingerprint: str) -> Run:
     raise FileError(f"Run {runs[-1].name} can't be resumed: the data, network or settings have changed since.")
 
 
-def _numbered(folder: Path) -> list[Path]:
+def numbered_folders(folder: Path) -> list[Path]:
     return sorted((path for path in folder.glob("*") if path.name.isdecimal()), key=lambda path: int(path.name))
 
 
-def _new_run_folder(folder: Path) -> Path:
+def new_numbered_folder(folder: Path) -> Path:
     """Making the folder claims its number, so two processes never share one."""
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for number in count(max((int(path.name) for path in _numbered(folder)), default=0) + 1):
+        for number in count(max((int(path.name) for path in numbered_folders(folder)), default=0) + 1):
             with suppress(FileExistsError):
                 (path := folder / f"{number:03}").mkdir()
                 break
@@ -259,7 +276,7 @@ def _new_run_folder(folder: Path) -> Path:
 
 
 @contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path, what: str = "run") -> Iterator[None]:
     """The system releases the lock when a process dies, so a killed run is free again."""
     from filelock import FileLock, Timeout
 
@@ -268,7 +285,7 @@ def _exclusive(folder: Path) -> Iterator[None]:
         try:
             lock.acquire()
         except Timeout:
-            raise FileError(f"The run {folder} is training in another window or program.") from None
+            raise FileError(f"The {what} {folder} is training in another window or program.") from None
     try:
         yield
     finally:
