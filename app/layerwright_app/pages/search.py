@@ -10,7 +10,6 @@ from layerwright.workflows.searching import SearchSettings, Trial
 from layerwright.workflows.searching.space import Space
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.searcher import Searcher
-from layerwright_app.theme import SERIES
 from layerwright_app.widgets.basics import (
     Choice,
     Field,
@@ -25,7 +24,7 @@ from layerwright_app.widgets.basics import (
     splitter,
 )
 from layerwright_app.widgets.forms import RecordForm
-from layerwright_app.widgets.plots import Plot, Series
+from layerwright_app.widgets.plots import Plot
 from layerwright_app.widgets.tables import RowsView
 
 _METHODS = {None: "Network and settings", "growing": "Inputs, growing", "genetic": "Inputs, genetic"}
@@ -68,6 +67,7 @@ class SearchPage(Page):
         self.choice.setMinimumContentsLength(10)
         self.choice.picked.connect(self.searcher.show)
         self.plot, self._title = Plot("Score against size", "", ""), label("Score against size", "heading")
+        self.plot.getAxis("bottom").whole_numbers = True
         self.plot.scene().sigMouseClicked.connect(self._select_nearest)
         self.trials = RowsView("Trials", numbered=False, padding=18)
         self.trials.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -210,15 +210,7 @@ class SearchPage(Page):
     def _show_selected(self) -> None:
         found, trial = self.searcher.shown, self.selected
         assert found is not None
-        chart = found.chart(trial)
-        self.plot.set_titles(chart.x_title, chart.y_title)
-        self.plot.getAxis("bottom").whole_numbers = True
-        self.plot.show_series(
-            [
-                Series(t.name, np.array(t.x), np.array(t.y), SERIES[t.colour], t.style == "dashed", t.style == "dots")
-                for t in chart.traces
-            ]
-        )
+        self.plot.show_chart(found.chart(trial))
         self.detail.setText(found.describe(trial)[:600] if trial else "")
         self._adopt.setEnabled(bool(trial and trial.is_adoptable and found.holds_for(self.document.project)))
 

@@ -40,7 +40,7 @@ class BatchLoss:
     step: Step
 
     def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
-        traced, _, loss = self.step.forward(graph, layout)
+        traced, _, loss = self.step.forward(graph, layout, differentiated=True)
         return _plan(loss, traced, layout, True)
 
 
@@ -56,7 +56,7 @@ class Residual:
     with_gradients: bool
 
     def plan(self, graph: Graph, layout: Layout, scheme: Scheme) -> Plan:
-        traced, targets, _ = self.step.forward(graph, layout)
+        traced, targets, _ = self.step.forward(graph, layout, differentiated=self.with_gradients)
         each = zip((traced.results[label] for label in graph.outputs), targets, self.factors, strict=True)
         errors = ops.concatenate([ops.reshape((y - target) * sqrt(factor), (y.size,)) for y, target, factor in each])
         chosen = ops.apply(

@@ -60,7 +60,7 @@ class _Recurrent(WeightedLayer):
                 mask=scope.mask(x),
                 reverse=bool(prefix),
                 every_step=self.sequence,
-                training=scope.training,
+                training=scope.training or scope.recording.differentiated,
             )
             for prefix in (["", "reverse_"] if self.bidirectional else [""])
         ]

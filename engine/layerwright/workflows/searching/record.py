@@ -160,7 +160,7 @@ class Search:
             Trace("Trials", *points(scored), 0, "dots"),
             Trace("Best for its size", *points(front), 0, "dashed"),
             Trace("The project as it stood", *points([each for each in scored if each.number == 1]), 2, "dots"),
-            Trace("Selected", *points([each for each in scored if each is marked]), 1, "dots"),
+            Trace("Selected", *points([each for each in scored if each is marked]), 1, "mark"),
         )
         size = "Inputs" if self.columns else "Parameters"
         return Chart("Score against size", size, f"Validation {metric}", traces)

@@ -23,7 +23,7 @@ _STAGES = 10
 _FIRST_PRUNED_STAGE = 3
 _CURVES_TO_PRUNE_BY = 4
 _SPARED_SHARE = 0.75
-_ERRORS = re.compile(r"(log_)?loss|r?mse|mae|bits_per|perplexity|false_alarm")
+_ERRORS = re.compile(r"(log_)?loss|r?mse|mae|bits_per|perplexity|false_alarm|flagged")
 
 State = Literal["running", "complete", "pruned", "failed"]
 
