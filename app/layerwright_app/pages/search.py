@@ -48,7 +48,7 @@ class SearchPage(Page):
         self._selected: int | None = None
 
         self.method, self.more = Choice("Search for", _METHODS), Choice("Add something to vary")
-        self.method.picked.connect(lambda inputs: self._change(self.settings.replace(inputs=inputs)))
+        self.method.picked.connect(lambda inputs: self._change(self.settings.replace(inputs=inputs, trials=None)))
         self.more.setPlaceholderText("Add a property…")
         self.more.picked.connect(self._add_line)
         self.vary = QPlainTextEdit(tabChangesFocus=True)
