@@ -52,8 +52,11 @@ class ExportPage(ModelPage):
         return FORMATS.get(next(ready, ""))
 
     def use_file(self, path: Path | None) -> None:
-        """An export reads no data."""
-        super().use_file(None)
+        """An export reads no data, so a dropped file starts a project, as it does on most pages."""
+        if path:
+            self.context.files.open(path)
+        else:
+            super().use_file(None)
 
     def show_result(self, result: Exported | None) -> None:
         self.exported = result

@@ -7,8 +7,23 @@ import numpy as np
 from layerwright.exporting.computation import ExportError, Output, Trial
 
 TOLERANCE = 1e-4
-INT8_TOLERANCE = 5e-2
-"""A sum that differs in its last bit can round an activation to the next of 255 levels."""
+
+_LEAST_INT8_TOLERANCE = 2e-2
+
+
+def int8_tolerance(trials: Sequence[Trial], unrounded: Sequence[Trial]) -> float:
+    """Twice what rounding the activations changes in the engine itself.
+
+    A sum that differs in its last bit can round to the next level, and a few layers later all roundings differ.
+    """
+    pairs = zip(_joined(trials), _joined(unrounded), strict=True)
+    changes = (np.abs(a - b).max() / (np.abs(a).max() or 1) for a, b in pairs if a.dtype.kind == "f")
+    return max(_LEAST_INT8_TOLERANCE, 2 * float(max(changes)))
+
+
+def _joined(trials: Sequence[Trial]) -> list[np.ndarray]:
+    """Each output's values in all the trials."""
+    return [np.concatenate(parts, axis=None) for parts in zip(*(trial.expected for trial in trials), strict=True)]
 
 
 def largest_difference(
@@ -29,7 +44,7 @@ def largest_difference(
         scale = output.scale or max(float(np.abs(expected).max()) for expected, _ in pairs) or 1.0
         differences.append(float(np.max([np.abs(expected - found).max() for expected, found in pairs])) / scale)
         if not differences[-1] <= tolerance:
-            raise _wrong(output, f"differs from the engine's by {differences[-1]:.1e}, and {tolerance:.0e} is allowed")
+            raise _wrong(output, f"differs from the engine's by {differences[-1]:.1e}, and {tolerance:.1e} is allowed")
     return max(differences)
 
 

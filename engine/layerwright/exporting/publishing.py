@@ -1,7 +1,7 @@
 """Writes an export aside, runs it, and only then puts it in place."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,11 +10,12 @@ from layerwright.core.files import PathLike, reading, replacing, writing
 from layerwright.core.shapes import format_bytes
 from layerwright.data import TABLE_SUFFIXES
 from layerwright.data.options import option
-from layerwright.exporting.checking import INT8_TOLERANCE, TOLERANCE, largest_difference
+from layerwright.exporting.checking import TOLERANCE, int8_tolerance, largest_difference
 from layerwright.exporting.computation import SIGNATURE, ExportError
 from layerwright.exporting.ends import ENDS
 from layerwright.exporting.formats import Format, find_format, formats_for
 from layerwright.exporting.weights import as_exported
+from layerwright.exporting.writer import Writer
 from layerwright.model import Model
 from layerwright.network import Network
 
@@ -67,18 +68,8 @@ def export(
         writer.write(draft)
         for ending, text in ends.companions(writer.varying).items():
             draft.with_suffix(f".{ending}").write_text(text, encoding="utf-8")
-        obstacle, difference = writer.missing_runtime() if check else "no check was asked for", None
-        verdict = f"Unchecked: {obstacle}."
-        if not obstacle:
-            tolerance = TOLERANCE if model.network.storage.trains else INT8_TOLERANCE
-            trials = writer.computation.ends.trials(writer.varying)
-            results = writer.run(draft, [trial.inputs for trial in trials])
-            trials = list(map(ends.completed, trials, results))
-            difference = largest_difference(writer.computation.outputs, trials, results, tolerance)
-            verdict = (
-                f"Checked with {writer.runtime}: the largest relative difference from the engine is {difference:.1e}"
-                f" ({tolerance:.0e} is allowed)."
-            )
+        obstacle = writer.missing_runtime() if check else "no check was asked for"
+        difference, verdict = (None, f"Unchecked: {obstacle}.") if obstacle else _checked(writer, draft)
         drafts = [draft, *sorted(set(Path(folder).iterdir()) - {draft})]
         nbytes, files = sum(each.stat().st_size for each in drafts), [path.with_name(each.name) for each in drafts]
         for source, destination in reversed(list(zip(drafts, files, strict=True))):
@@ -88,6 +79,21 @@ def export(
         notes.append("The network's layers need sequences of one length, so pad them to that of the input.")
     inputs, outputs = map(tuple, writer.signature())
     return Exported(chosen.name, tuple(files), nbytes, inputs, outputs, difference, verdict, (*notes, *writer.notes))
+
+
+def _checked(writer: Writer, draft: Path) -> tuple[float, str]:
+    ends, tolerance = writer.computation.ends, TOLERANCE
+    trials = ends.trials(writer.varying)
+    if not ends.model.network.storage.trains:
+        unrounded = replace(ends, model=as_exported(ends.model, keeps_int8=False)[0])
+        tolerance = int8_tolerance(trials, unrounded.trials(writer.varying))
+    results = writer.run(draft, [trial.inputs for trial in trials])
+    trials = list(map(ends.completed, trials, results))
+    difference = largest_difference(writer.computation.outputs, trials, results, tolerance)
+    return difference, (
+        f"Checked with {writer.runtime}: the largest relative difference from the engine is {difference:.1e}"
+        f" ({tolerance:.1e} is allowed)."
+    )
 
 
 def _check_destination(path: Path, format: Format, overwrite: bool) -> None:

@@ -24,7 +24,7 @@ from layerwright.exporting.computation import (
 from layerwright.exporting.ends import calendar, columns
 from layerwright.exporting.ends.columns import known, soften
 from layerwright.ops import Expr, Tensor
-from layerwright.tasks.forecasting import _forecast as forecast_from
+from layerwright.tasks.forecasting import forecast_from
 from layerwright.tasks.series import Series
 
 ROWS = "rows"
