@@ -39,6 +39,11 @@ def test_cells_thresholds_and_the_report(opened, tmp_path):
         data, shown = read_rows(other or user.project.data.path), matrix.samples.rows.block(0)
         assert len(shown) == matrix.matrix.counts[1, 1] and matrix.caption.text().endswith("wide predicted as wide")
         assert all(data[int(row[0])][3] == "wide" and data[int(row[0])][0] == row[1] for row in shown)
+    for suffix in ("svg", "csv"):
+        user.answers.give(tmp_path / f"matrix.{suffix}")
+        user.click("Save plot")
+    assert read_rows(tmp_path / "matrix.csv")[-1] == ["wide", "wide", str(len(shown))]
+    assert "wide" in (tmp_path / "matrix.svg").read_text("utf-8")
 
     curves = show_tab(page.views, "Curves")
     assert curves.field.text() == "0.5"

@@ -33,13 +33,13 @@ class EvaluatePage(ModelPage):
         scores = card(self.scored_on, self._figures, self.scores, about, grow=self.scores)
         buttons = [context.button(key, "plain") for key in ("evaluate_file", "save_plot", "save_model")]
         self._report = button("Save report…", self.save_report)
-        content = splitter("evaluate", {scores: 400, card(self.views): 770})
+        content = splitter("evaluate", {scores: 430, card(self.views): 740})
         self.lay_out([self._back, *buttons, self._report], content)
 
     @property
-    def plot(self) -> Plot | None:
+    def plot(self) -> Plot | ConfusionView | None:
         view = self.views.currentWidget()
-        return view if view is None or isinstance(view, Plot) else view.findChild(Plot)
+        return view if view is None or isinstance(view, Plot | ConfusionView) else view.findChild(Plot)
 
     def show_result(self, result: Evaluation | None) -> None:
         self.evaluation = evaluation = result if self.path or not self.run else self.run.evaluation

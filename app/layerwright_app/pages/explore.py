@@ -49,6 +49,8 @@ class ImportancePanel(Panel):
 
 
 class ResponsePanel(Panel):
+    needs_outline = True
+
     def __init__(self, page: ModelPage) -> None:
         advice = "Moves one input through its training range while the others stay as they are."
         super().__init__(page, exploring.response, "Draw", "Response curve", advice)
@@ -64,6 +66,7 @@ class ResponsePanel(Panel):
         return table_task(task)
 
     def offer(self, outline: Outline) -> None:
+        super().offer(outline)
         names = [variable.name for variable in outline.inputs]
         current = self.input.currentText()
         self.input.offer({name: name for name in names}, current if current in names else names[0])
@@ -114,12 +117,25 @@ class ExplorePage(ModelPage):
         self._back = button("Back to held-out rows", self.forget_file)
         buttons = [self._back, button("Use a file…", self.choose_file), context.button("save_plot", "plain")]
         self.lay_out(buttons, card(self.tabs))
+        self._outlined = 0
+        """The request that the forms were last filled for."""
+        self.document.opened.connect(self.folds.reset)
 
     @property
     def plot(self) -> Plot | None:
         return list(self._panels.values())[self.tabs.currentIndex()].plot
 
+    def redraw(self) -> None:
+        super().redraw()
+        if self._outlined != self.request:
+            self.start_job()
+
+    def forget_file(self) -> None:
+        super().forget_file()
+        self.refresh()
+
     def start_job(self) -> None:
+        self._outlined = self.request
         with suppress(DataError):
             if self.run and table_task(find_task(self.run.task)):
                 super().start_job()
@@ -133,8 +149,6 @@ class ExplorePage(ModelPage):
             elif not (panel is self.folds and panel.is_working and self.run):
                 # Cross-validation is about the project, so it goes on when another run or file is chosen.
                 panel.reset()
-        if result is None and self.path is None:
-            self.start_job()
 
     def _offer_plot(self) -> None:
         if self.isVisible():

@@ -47,6 +47,8 @@ class GoalRow(QWidget):
 
 
 class OptimisePanel(Panel):
+    needs_outline = True
+
     def __init__(self, page: ModelPage) -> None:
         advice = "Finds the inputs that give the best outputs. Goals that pull apart give a front of trade-offs."
         super().__init__(page, exploring.optimize, "Optimise", "Best inputs", advice)
@@ -54,18 +56,18 @@ class OptimisePanel(Panel):
         self._names: list[str] = []
         self._goal_rows, self._add = column(spacing=4), button("Add goal", self.add_goal)
         self.inputs, self.row = Freedoms(), counter("Held values", 0, MOST_ROWS, 0, "typical")
-        self.row.setPrefix("row ")
+        self.row.setMaximumWidth(80)
         self.row.setToolTip("Where the values of inputs that don't vary come from: typical ones, or a data row's")
         self.row.valueChanged.connect(self._fetch_row)
         self.constraints = QPlainTextEdit(placeholderText="One on each line, on inputs or outputs: a + 2 * b <= 10")
         self.constraints.setAccessibleName("Constraints")
         self.constraints.setTabChangesFocus(True)
-        self.constraints.setFixedHeight(3 * self.fontMetrics().height() + 12)
+        self.constraints.setFixedHeight(3 * self.fontMetrics().height() + 18)
         ticks = [button(text, partial(self.inputs.vary_all, text == "Vary all")) for text in ("Vary all", "Hold all")]
         self.lay_out(
             row(label("Goals", "heading"), None, self._add),
             self._goal_rows,
-            row(label("Inputs", "heading"), None, *ticks, self.row, spacing=4),
+            row(label("Inputs", "heading"), None, *ticks, label(" at data row"), self.row, spacing=4),
             self.inputs,
             label("Constraints", "heading"),
             self.constraints,
@@ -78,6 +80,7 @@ class OptimisePanel(Panel):
 
     def offer(self, outline: Outline) -> None:
         """What was typed stays for as long as it still fits the model."""
+        super().offer(outline)
         names = [*outline.outputs, *(variable.name for variable in outline.inputs if variable.kind != "category")]
         if names != self._names:
             self._names, self.goals = names, []

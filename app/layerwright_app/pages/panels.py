@@ -37,7 +37,7 @@ MOST_ROWS = 10**9
 def counter(name: str, least: int, most: int, value: int, lowest_means: str = "") -> QSpinBox:
     box = QSpinBox(minimum=least, maximum=most, value=value, specialValueText=lowest_means, keyboardTracking=False)
     box.setAccessibleName(name)
-    box.setMinimumHeight(26)
+    box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
     return box
 
 
@@ -46,6 +46,7 @@ class Panel(QWidget):
 
     changed = Signal()
     """The plot has come or gone."""
+    needs_outline = False
 
     def __init__(self, page: ModelPage, job: Callable[..., Finding], verb: str, heading: str, advice: str) -> None:
         super().__init__()
@@ -66,7 +67,7 @@ class Panel(QWidget):
         self._shown = QStackedWidget()
         self._shown.addWidget(empty := empty_state(heading, advice))
         empty.setProperty("role", "")
-        self._halves = splitter(f"{job.__name__}_result", {self._plot_holder: 300, self.rows: 150}, vertical=True)
+        self._halves = splitter(f"{job.__name__}_result", {self._plot_holder: 330, self.rows: 120}, vertical=True)
         top = row(self.title, button("Save table…", self.save), grow=self.title)
         self._shown.addWidget(holding(column(top, self._halves, grow=self._halves)))
 
@@ -93,6 +94,7 @@ class Panel(QWidget):
 
     def offer(self, outline: Outline) -> None:
         """Is given a table model's inputs and outputs, once they are known."""
+        self._form.setEnabled(self._suits)
 
     def reset(self) -> None:
         """For another model or file. The answer to a job in progress is dropped."""
@@ -103,12 +105,10 @@ class Panel(QWidget):
         except LayerwrightError as refusal:
             self._suits = False
             self.notice.say(str(refusal), "info")
-        self._form.setEnabled(self._suits)
+        self._form.setEnabled(self._suits and not self.needs_outline)
 
     def start(self) -> None:
         page = self.page
-        if not self._suits:
-            return
 
         def if_latest(receive: Callable[[Any], object]) -> Callable[[Any], object]:
             return lambda answer: job is self._job and receive(answer)

@@ -1,15 +1,26 @@
 """A confusion matrix whose cells open their samples."""
 
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PySide6.QtCore import QModelIndex, Qt, Signal
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableView, QWidget
+from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+    QWidget,
+)
 
 from layerwright.tasks.mistakes import cell_title, commonest_mistakes
 from layerwright.tasks.views import Confusion
 from layerwright_app.theme import COLOURS, SERIES
 from layerwright_app.widgets.basics import Choice, as_html, clear, column, holding, label, row, splitter
+from layerwright_app.widgets.plots import save_drawing
 from layerwright_app.widgets.tables import BACKGROUND, DISPLAY, Index, Role, TextModel, plain_view
 
 _LABELS_THAT_FIT = 12
@@ -48,6 +59,20 @@ class _ConfusionModel(TextModel):
         return Qt.AlignmentFlag.AlignCenter if role == Role.TextAlignmentRole else None
 
 
+class _Outlining(QStyledItemDelegate):
+    """A cell's colour has a meaning, so the selected one is outlined and not filled."""
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        selected = option.state & QStyle.StateFlag.State_Selected
+        option.state &= ~(QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus)
+        super().paint(painter, option, index)
+        if selected:
+            painter.save()
+            painter.setPen(QPen(COLOURS["text"], 2))
+            painter.drawRect(option.rect.adjusted(1, 1, -1, -1))
+            painter.restore()
+
+
 class ConfusionView(QWidget):
     opened = Signal(object, int, int)
     """This widget, and a cell whose samples it wants: the actual and the predicted class."""
@@ -58,6 +83,7 @@ class ConfusionView(QWidget):
         self.samples: QWidget | None = None
         plain_view(self.cells, "Confusion matrix")
         self.cells.setModel(_ConfusionModel(self.cells, matrix))
+        self.cells.setItemDelegate(_Outlining(self.cells))
         self.cells.setShowGrid(True)
         self.cells.setAlternatingRowColors(False)
         self.cells.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -92,6 +118,11 @@ class ConfusionView(QWidget):
         self.caption.setText(title)
         self._holder.addWidget(samples or QWidget())
         self._below.show()
+
+    def save(self, path: Path) -> None:
+        names, counts = self.matrix.labels, self.matrix.counts
+        rows = [(names[a], names[p], counts[a, p]) for a, p in np.argwhere(counts)]
+        save_drawing(self.cells, lambda: (("actual", "predicted", "rows"), rows), path)
 
     def _go_to(self, cell: tuple[int, int]) -> None:
         index: QModelIndex = self.cells.model().index(*cell)

@@ -1,14 +1,15 @@
 """Plots in the theme's colours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRect, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QRect, Qt, Signal
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtWidgets import QWidget
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import replacing
@@ -21,7 +22,10 @@ from layerwright_app.widgets.numbers import figure
 
 SAVE_FILTER = "PNG image (*.png);;SVG drawing (*.svg);;CSV table (*.csv)"
 
-_MOST_BARS = 25
+Rows = tuple[Sequence[str], Sequence[Sequence[object]]]
+"""A header, and the rows below it."""
+
+_MOST_BARS = 20
 _LEGEND_INDENT = 48
 
 
@@ -50,6 +54,25 @@ class Series:
     def by_epoch(cls, name: str, values: Sequence[float], colour: int, *, dashed: bool = False) -> "Series":
         y = np.array(values, float)
         return cls(name, np.arange(1, len(y) + 1), y, SERIES[colour % len(SERIES)], "dashed" if dashed else "line")
+
+
+def save_drawing(widget: QWidget, table: Callable[[], Rows], path: Path) -> None:
+    """As SVG, CSV or PNG, by the suffix."""
+    if path.suffix.lower() == ".csv":
+        write_rows(path, *table())
+        return
+    with replacing(path) as temporary:
+        if path.suffix.lower() == ".svg":
+            drawing = QSvgGenerator()
+            drawing.setFileName(str(temporary))
+            drawing.setResolution(widget.logicalDpiX())
+            drawing.setSize(widget.size())
+            drawing.setViewBox(QRect(0, 0, widget.width(), widget.height()))
+            with QPainter(drawing) as painter:
+                widget.render(painter, *(() if isinstance(widget, Plot) else (QPoint(),)))
+            del drawing  # Closes the file.
+        elif not widget.grab().save(str(temporary), "PNG"):
+            raise FileError(f"Can't write {path}.")
 
 
 class _Axis(pg.AxisItem):
@@ -128,27 +151,12 @@ class Plot(pg.PlotWidget):
         self.setAccessibleName(chart.title)
         self.show_series(list(map(Series.of, chart.traces)))
 
-    def table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+    def table(self) -> Rows:
         rows = [(s.name, x, y) for s in self.series for x, y in zip(s.x.tolist(), s.y.tolist(), strict=True)]
         return ("series", "x", "y"), rows
 
     def save(self, path: Path) -> None:
-        """As SVG, CSV or PNG, by the suffix."""
-        if path.suffix.lower() == ".csv":
-            write_rows(path, *self.table())
-            return
-        with replacing(path) as temporary:
-            if path.suffix.lower() == ".svg":
-                drawing = QSvgGenerator()
-                drawing.setFileName(str(temporary))
-                drawing.setResolution(self.logicalDpiX())
-                drawing.setSize(self.size())
-                drawing.setViewBox(QRect(0, 0, self.width(), self.height()))
-                with QPainter(drawing) as painter:
-                    self.render(painter)
-                del drawing  # Closes the file.
-            elif not self.grab().save(str(temporary), "PNG"):
-                raise FileError(f"Can't write {path}.")
+        save_drawing(self, self.table, path)
 
     def _add_curve(self, series: Series) -> pg.PlotDataItem:
         style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
@@ -204,7 +212,7 @@ class BarPlot(Plot):
         self.showGrid(x=True, y=False)
         self.setMouseEnabled(y=False)
 
-    def table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+    def table(self) -> Rows:
         return ("name", self.bars.value_title), list(zip(self.bars.names, self.bars.values, strict=True))
 
 

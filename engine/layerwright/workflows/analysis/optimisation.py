@@ -86,7 +86,8 @@ class Optimum(Finding):
         columns: list[list[Any]] = [[point[goal] for point in self.points] for goal in self.goals[:2]]
         if len(self.points) == 1 or not all(isinstance(values[0], int | float) for values in columns):
             return None
-        return Chart("Pareto front", self.goals[0], self.goals[1], (Trace("Best trade-offs", *columns, 0, "dots"),))
+        trace = Trace("Best trade-offs", columns[0], columns[1], 0, "joined" if len(self.goals) == 2 else "dots")
+        return Chart("Pareto front", self.goals[0], self.goals[1], (trace,))
 
 
 def optimize(
