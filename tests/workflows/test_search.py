@@ -185,6 +185,7 @@ def test_the_test_rows_have_no_effect(project, in_process):
     write(project.data.path, altered)
     after = search(project, trials=3)
     assert (after.name, outcomes(after)) == ("002", outcomes(before))
+    assert after.adopt(project).data.state() == "same"
 
 
 def test_a_stopped_search_goes_on_as_if_it_never_was(project, in_process, tmp_path):
@@ -203,6 +204,7 @@ def test_a_changed_project_or_question_starts_a_new_search(project, in_process, 
     assert search(project.replace(training=project.training.replace(epochs=2)), trials=1).name == "003"
     assert "The project has changed since search 002" in caplog.text
     assert [len(each.trials) for each in list_searches(project)] == [2, 1, 1]
+    assert search(project).name == list_searches(project)[-1].name == "001"
 
 
 def test_growing_drops_columns_of_noise(project, in_process):

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -43,7 +43,7 @@ def search(
     if adopt not in (None, "best") and not str(adopt).isdecimal():
         raise PropertyError(f"--adopt takes a trial's number or 'best', not {adopt!r}.")
     opened = Project.open(project)
-    given = context.params | {"prune": False if no_pruning else None}
+    given: dict[str, Any] = context.params | {"prune": False if no_pruning else None}
     options = {name: given[name] for name in searching.SearchSettings.properties() if given[name] not in (None, ())}
     if show or (adopt and not options):
         found = _latest(opened)
@@ -69,16 +69,14 @@ def _latest(project: "Project") -> "Search":
 
 
 def _adopt(found: "Search", project: "Project", number: int | None) -> None:
-    from layerwright.workflows.runs import with_current_data
-
-    project = with_current_data(project)[0]
     adopted = found.adopt(project, number)
+    project = project.replace(data=adopted.data)
     # A file has no undo. Trial 1 brings back the project as it stood, and nothing would bring back later edits.
     if found.adopted(project) is None and project.fingerprint != found.fingerprint:
         raise PropertyError(f"Adopting would undo the edits made since search {found.name}. Search again.")
     adopted.save()
-    number = number or (found.best and found.best.number)
-    print(f"Saved trial {number} in {project.path}. `layerwright run` trains it.", file=sys.stderr)
+    which = "the best trial" if number is None else f"trial {number}"
+    print(f"Saved {which} in {project.path}. `layerwright run` trains it.", file=sys.stderr)
 
 
 def _announce(found: "Search", trial: "Trial | None") -> None:

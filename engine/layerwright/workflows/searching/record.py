@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from layerwright.tasks.results import aligned, format_score
 from layerwright.tasks.views import Chart, Trace
 from layerwright.training import TrainingSettings
 from layerwright.workflows.project import Project
-from layerwright.workflows.runs import numbered_folders
+from layerwright.workflows.runs import numbered_folders, with_current_data
 from layerwright.workflows.searching.settings import SearchSettings
 from layerwright.workflows.searching.space import with_design
 from layerwright.workflows.searching.trials import LOSS, Trial
@@ -39,6 +40,8 @@ class Search:
     trials: tuple[Trial, ...] = ()
     stopped: bool = False
     """Whether the call that gave it was interrupted."""
+    taken_up: str = ""
+    """When it was last started or resumed, in UTC."""
 
     @property
     def name(self) -> str:
@@ -96,6 +99,8 @@ class Search:
             raise PropertyError(f"Search {self.name} has no complete trial to adopt.")
         if not chosen.is_adoptable:
             raise PropertyError(f"Trial {chosen.number} can't be adopted. {chosen.error or 'It has not ended.'}")
+        if not self.holds_for(project) and project.data and project.data.state() == "changed":
+            project = with_current_data(project)[0]
         if not self.holds_for(project):
             raise PropertyError(
                 f"The project's data, columns, task, split or seed have changed since search {self.name}. Search again."
@@ -174,6 +179,7 @@ class Search:
 
     def write(self) -> None:
         content = {name: getattr(self, name) for name in ("fingerprint", "basis", "columns")}
+        content["taken_up"] = datetime.now(UTC).isoformat()
         settings = self.settings.replace(cluster=None, workers=None).to_json()
         write_document(self.folder / "search.json", _FORMAT, _VERSION, {"settings": settings, **content})
 
@@ -189,7 +195,8 @@ class Search:
                 trial = adapter.validate_python(read_document(file, _TRIAL_FORMAT, _VERSION))
                 trials.append(replace(trial, number=len(trials) + 1))
             settings, columns = SearchSettings(**content["settings"]), tuple(map(str, content["columns"]))
-            return cls(path, settings, str(content["fingerprint"]), str(content["basis"]), columns, tuple(trials))
+            fingerprint, basis, taken_up = (str(content[name]) for name in ("fingerprint", "basis", "taken_up"))
+            return cls(path, settings, fingerprint, basis, columns, tuple(trials), taken_up=taken_up)
         except (ValueError, TypeError, KeyError) as error:
             raise FileError(f"The search {folder} is damaged; delete it to start anew. {first_fault(error)}") from None
 
@@ -204,12 +211,12 @@ def searches_folder(project: Project) -> Path | None:
 
 
 def list_searches(where: Project | PathLike, *, with_trials: bool = True) -> list[Search]:
-    """Those of a project or in a folder that can be read, oldest first."""
+    """Those of a project or in a folder that can be read. The one that was taken up last comes last."""
     folder, searches = searches_folder(where) if isinstance(where, Project) else Path(where), []
     for path in numbered_folders(folder) if folder else ():
         with suppress(FileError):
             searches.append(Search.open(path, with_trials=with_trials))
-    return searches
+    return sorted(searches, key=lambda each: each.taken_up)
 
 
 def _with_inputs(project: Project, among: Collection[str], kept: Collection[str]) -> Project:

@@ -128,7 +128,7 @@ class Space:
                 sizes[name] = values[name]
             for label in target.labels:
                 graph = graph.with_properties(label, **{target.field.name: values[name]})
-        size = _Size(**sizes)
+        size = _Size().replace(**sizes)
         graph = with_width(graph, size.width)
         return with_design(self.project, with_depth(graph, size.depth) if "depth" in sizes else graph, training)
 
