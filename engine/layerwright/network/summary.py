@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Protocol
 
 from layerwright.backends import backend_for
@@ -9,12 +10,15 @@ from layerwright.compiler.layout import Layout
 from layerwright.compiler.precision import Scheme
 from layerwright.compiler.requests import NothingToTrain, Prediction, Step, Update
 from layerwright.core.devices import ComputeSettings
-from layerwright.core.shapes import format_bytes, format_shape
+from layerwright.core.shapes import ceil_div, format_bytes, format_shape
 from layerwright.graph import Graph, LayerInfo
 from layerwright.losses import MeanSquaredError
 from layerwright.network.arrays import Feed
 from layerwright.network.runtime import resolve_numerics
 from layerwright.optimizers import Adam, Optimizer, SecondOrder
+
+_USUAL_BATCH, _USUAL_ELEMENTS = 32, 2**26
+"""With no batch size given: fewer samples where one layer's results would be more than this."""
 
 
 class TrainingChoices(Protocol):
@@ -98,7 +102,9 @@ def summarise(
     choices: TrainingChoices | None,
 ) -> Summary:
     graph.require_valid()
-    batch, numerics = batch_size or (choices.batch_size if choices else 32), resolve_numerics(graph, compute, compact)
+    widest = max(prod(info.shape) for info in graph.info.values())
+    batch = batch_size or (choices.batch_size if choices else min(_USUAL_BATCH, ceil_div(_USUAL_ELEMENTS, widest)))
+    numerics = resolve_numerics(graph, compute, compact)
     layout = Layout(graph.analysis.recording.specs, without=compact.by_name if compact else ())
     backend, fed = (
         backend_for(numerics.placement),

@@ -182,6 +182,11 @@ def with_current_data(project: "Project") -> tuple["Project", Table, tuple[str, 
     return project.replace(data=project.data.of(table)), table, (note,)
 
 
+def with_late_starter(project: "Project", prepared: Prepared) -> "Project":
+    """A project that was saved before its pretrained model was downloaded has no network or settings for it yet."""
+    return project.fitted_to(prepared) if project.starter_checksum and not len(project.graph) else project
+
+
 def graph_for(project: "Project", prepared: Prepared) -> Graph:
     task = find_task(project.task)
     graph = task.adapt_graph(project.graph, prepared) if len(project.graph) else task.starter_graph(prepared)
@@ -201,6 +206,7 @@ def run_project(
 ) -> Run:
     project, table, notes = with_current_data(project)
     task, prepared = find_task(project.task), project.prepare(table)
+    project = with_late_starter(project, prepared)
     network = network_for(project, prepared)
     graph = network.graph
 

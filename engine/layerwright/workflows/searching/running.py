@@ -19,7 +19,7 @@ from layerwright.model.model import log_notes, logger
 from layerwright.tasks import Prepared
 from layerwright.workflows.pipeline import ShouldStop
 from layerwright.workflows.project import Project
-from layerwright.workflows.runs import exclusive, graph_for, new_numbered_folder, with_current_data
+from layerwright.workflows.runs import exclusive, graph_for, new_numbered_folder, with_current_data, with_late_starter
 from layerwright.workflows.searching.pools import ClusterPool, LocalPool, Pool
 from layerwright.workflows.searching.proposers import Genetic, Growing, Proposer, Sampling
 from layerwright.workflows.searching.record import Search, basis_of, list_searches, searches_folder
@@ -57,6 +57,7 @@ def search(
     prepared = project.prepare(table)
     if not len(prepared.split.validation):
         raise DataError("A search scores its trials on validation rows, and this project holds out none.")
+    project = with_late_starter(project, prepared)
     project = project.replace(graph=graph_for(project, prepared))
     space = Space(project)
     columns = selectable_inputs(prepared) if settings.inputs else ()
