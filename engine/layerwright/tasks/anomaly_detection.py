@@ -351,6 +351,3 @@ def _views(fitted: AnomalyPreprocessing, rows: np.ndarray, actual: np.ndarray, f
         ranking = rank("anomaly", scores[known], actual[known] == 1, float(np.nextafter(fitted.threshold, np.inf)))
         views.append(Thresholds("Curves", (ranking,)))
     return tuple(views)
-
-
-_DISTANCE_WEIGHT = DISTANCE_WEIGHT

@@ -272,6 +272,3 @@ def _lead_chart(errors: dict[str, np.ndarray]) -> Chart:
         for colour, (name, each) in enumerate(errors.items())
     )
     return Chart("Error by steps ahead", "Steps ahead", "Mean absolute error", tuple(traces))
-
-
-_forecast = forecast_from

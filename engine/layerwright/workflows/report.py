@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from layerwright.tasks.shuffling import Shuffles
 from layerwright.tasks.thresholds import curves, nearest, threshold_listing
 from layerwright.tasks.views import Bars, Chart, Confusion, Gallery, Listing, Scatter, Thresholds, Trace, View
 from layerwright.training import History
-from layerwright.workflows.analysis.importance import importance
+from layerwright.workflows.analysis.findings import table_of
+from layerwright.workflows.analysis.importance import shuffle_inputs
 from layerwright.workflows.charts import svg
 
 HTML_SUFFIXES = (".html", ".htm")
@@ -51,13 +53,14 @@ def write_report(
     evaluation: Evaluation | None = None,
     data: TableSource = None,
     rows: np.ndarray | None = None,
+    **reading: Any,
 ) -> None:
     """Writes scores, baselines, plots, the importance of inputs, a summary of the data, and the network.
 
     `data` is the file, frame or open table that was scored, and `rows` those of its rows, if not all. Without an
     evaluation, the data is scored here, or else the model's own from training is used.
     """
-    table = data if data is None or isinstance(data, Table) else model.read(data)
+    table = None if data is None else table_of(model, data, reading)
     check_output(path, HTML_SUFFIXES, table and table.path)
     if evaluation is None and table is not None:
         evaluation = model.require_task().evaluate(model.preprocessing, model.network, table, rows)
@@ -164,7 +167,7 @@ def _importance(model: Model, table: Table, rows: np.ndarray | None) -> Iterator
     if isinstance(model.task, Shuffles) and len(model.columns) <= _RANKED_INPUTS:
         yield _tag("h2", "What the model depends on")
         try:
-            yield svg(importance(model, table, rows=rows, repeats=_SHUFFLES).view(), _WIDE)
+            yield svg(shuffle_inputs(model, table, rows, _SHUFFLES).view(), _WIDE)
         except DataError as refusal:
             yield _tag("p", refusal)
 

@@ -16,7 +16,6 @@ from layerwright.data.options import counted, option
 from layerwright.data.splits import Fold
 from layerwright.model import Model
 from layerwright.model.model import logger
-from layerwright.network import Network
 from layerwright.tasks import Evaluation, find_task
 from layerwright.tasks.results import Scores
 from layerwright.tasks.views import Bars
@@ -26,6 +25,7 @@ from layerwright.workflows.one_step import train
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, train_model
 from layerwright.workflows.project import Project
 from layerwright.workflows.project_file import PROJECT_SUFFIX
+from layerwright.workflows.runs import network_for
 
 MAX_FOLDS = 100
 
@@ -139,12 +139,7 @@ def _of_project(
 
     def train_fold(fold: Fold) -> Model:
         prepared = project.replace(split=fold).prepare(table)
-        graph = task.adapt_graph(project.graph, prepared) if len(project.graph) else task.starter_graph(prepared)
-        task.require_fit(graph, prepared)
-        network = Network(graph=graph)
-        network.compile(**dict(project.compute), seed=project.seed)
-        task.start(network, prepared)
-        return train_model(task, prepared, network, settings, hooks, None, False)
+        return train_model(task, prepared, network_for(project, prepared), settings, hooks, None, False)
 
     return project.split, train_fold
 

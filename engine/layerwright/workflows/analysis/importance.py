@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerwright.core.errors import DataError, PropertyError, unknown_name
-from layerwright.data import TableSource
+from layerwright.data import Table, TableSource
 from layerwright.data.options import counted, option
 from layerwright.model import Model
 from layerwright.model.model import log_notes
@@ -17,11 +17,11 @@ from layerwright.tasks.shuffling import Shuffles
 from layerwright.tasks.views import Bars
 from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count, table_of
 from layerwright.workflows.pipeline import check_seed
+from layerwright.workflows.searching.trials import is_error
 
 MAX_REPEATS = 100
 
 _FEWEST_ROWS = 10
-_ERRORS = ("mae", "rmse", "log_loss", "false_alarm_rate", "flagged")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class Importance(Finding):
 
     @property
     def measure(self) -> str:
-        return f"{'Rise' if self.metric.startswith(_ERRORS) else 'Fall'} in {self.metric} when shuffled"
+        return f"{'Rise' if is_error(self.metric) else 'Fall'} in {self.metric} when shuffled"
 
     @property
     def title(self) -> str:
@@ -73,9 +73,22 @@ def importance(
     """Shuffles each input `repeats` times, on `rows` of the data or on all. Give it rows that training didn't see."""
     check_count("repeats", repeats, 1, MAX_REPEATS)
     check_seed(seed)
-    task = shuffling_task(model.require_task())
-    table, random = table_of(model, data, reading), np.random.default_rng(seed)
-    notes = list(table.notes)
+    shuffling_task(model.require_task())
+    found = shuffle_inputs(model, table_of(model, data, reading), rows, repeats, metric, seed, on_step)
+    log_notes(found.notes)
+    return found
+
+
+def shuffle_inputs(
+    model: Model,
+    table: Table,
+    rows: np.ndarray | None,
+    repeats: int,
+    metric: str | None = None,
+    seed: int = 0,
+    on_step: OnStep | None = None,
+) -> Importance:
+    task, notes, random = shuffling_task(model.require_task()), list(table.notes), np.random.default_rng(seed)
     scorer = task.scorer(model.preprocessing, model.network, table, rows, notes)
     if scorer.rows < _FEWEST_ROWS:
         raise DataError(f"Shuffling needs at least {_FEWEST_ROWS} rows to score, and has {scorer.rows}.")
@@ -92,7 +105,6 @@ def importance(
                 on_step(len(shuffled) / len(scorer.inputs))
     if (score := scores[metric]) is None or not np.isfinite(changes := np.array(shuffled, float) - score).all():
         raise DataError(f"These rows leave {metric} undefined. Choose another with {option('metric')}.")
-    losses = changes if metric.startswith(_ERRORS) else 0 - changes
+    losses = changes if is_error(metric) else 0 - changes
     ranked = {scorer.inputs[index]: losses[index] for index in np.argsort(-losses.mean(axis=1), kind="stable")}
-    log_notes(notes)
     return Importance(metric, score, scorer.rows, ranked, notes=tuple(notes), source=table.path)
