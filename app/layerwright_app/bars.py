@@ -14,6 +14,7 @@ from layerwright_app.pages.base import Context, Page
 from layerwright_app.widgets.basics import Choice, Notice, as_html, column, label, row
 from layerwright_app.widgets.numbers import compact, duration
 
+_TASK_TITLES = {name: task.title for name, task in sorted(TASKS.items()) if task.trains}
 _NO_TARGET = ""
 _PROGRESS_STEPS = 1000
 _PAUSE_MILLISECONDS = 150
@@ -23,7 +24,7 @@ class Header(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.task, self.notice = (
-            Choice("Task", {name: task.title for name, task in TASKS.items() if task.trains}),
+            Choice("Task", _TASK_TITLES),
             Notice(),
         )
         self.task.setToolTip("What kind of answer the network gives")

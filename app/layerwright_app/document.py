@@ -65,7 +65,7 @@ def _reopen(state: State) -> State:
     except LayerwrightError as error:
         return State(project, None, str(error))
     unchanged = project.data and project.data.state() == "same"
-    return State(project if unchanged else project.with_table(table), table)
+    return State(project if unchanged and len(project.graph) else project.with_table(table), table)
 
 
 class _Swap(QUndoCommand):

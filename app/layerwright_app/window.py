@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QStackedWidg
 from layerwright.graph.script import as_python
 from layerwright.workflows import PROJECT_SUFFIX
 from layerwright_app import dialogs
-from layerwright_app.actions import create_actions, update_actions
+from layerwright_app.actions import PAGE_ICONS, create_actions, update_actions
 from layerwright_app.bars import Footer, Header
 from layerwright_app.devices import Devices
 from layerwright_app.document import Document
@@ -20,10 +20,13 @@ from layerwright_app.files import Files
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.data import DataPage
 from layerwright_app.pages.evaluate import EvaluatePage
+from layerwright_app.pages.explore import ExplorePage
+from layerwright_app.pages.export import ExportPage
 from layerwright_app.pages.model import ModelPage
 from layerwright_app.pages.network import NetworkPage
 from layerwright_app.pages.precision import PrecisionPage
 from layerwright_app.pages.predict import PredictPage
+from layerwright_app.pages.search import SearchPage
 from layerwright_app.pages.start import StartPage
 from layerwright_app.pages.train import TrainPage
 from layerwright_app.theme import RESOURCES, THEME
@@ -76,14 +79,9 @@ class Window(QMainWindow):
         self.train, self.evaluate, self.predict = TrainPage(context), EvaluatePage(context), PredictPage(context)
         self.precision = PrecisionPage(context)
         self.header, self.footer = Header(context), Footer(context)
-        names = ("start", "data", "network", "train", "evaluate", "predict", "precision")
+        self.explore, self.search, self.export = ExplorePage(context), SearchPage(context), ExportPage(context)
+        names = ("start", *PAGE_ICONS)
         self.pages: dict[str, Page] = {name: getattr(self, name) for name in names}
-        for name in ("explore", "search", "export"):
-            if (Path(__file__).parent / "pages" / f"{name}.py").exists():
-                module = __import__(f"layerwright_app.pages.{name}", fromlist=["_"])
-                self.pages[name] = getattr(module, f"{name.capitalize()}Page")(context)
-                setattr(self, name, self.pages[name])
-        names = tuple(self.pages)  # type: ignore[assignment]
         self._stack = QStackedWidget()
         for page in self.pages.values():
             self._stack.addWidget(page)

@@ -81,7 +81,7 @@ class PredictPage(ModelPage):
         self._content.setCurrentIndex(predictions is not None)
         self.context.actions["save_predictions"].setEnabled(predictions is not None)
         clear(self._views)
-        for view in predictions.views if predictions else ():
+        for view in () if predictions is None else predictions.views:
             widget = view_widget(view)
             widget.setFixedHeight(_VIEW_HEIGHT)
             self._views.addWidget(widget)

@@ -76,7 +76,12 @@ class TrainPage(Page):
             self.document.load_runs()
 
     def _change(self, field: str, settings: Record, name: str) -> None:
-        self.document.edit(f"Change {name}", **{field: settings})
+        text, changes = f"Change {name}", {field: settings}
+        if name in ("optimizer", "loss") and self.document.table:
+            # The starter network follows these.
+            self.document.edit_with_table(text, lambda project, table: project.replace(**changes).in_step(table))
+        else:
+            self.document.edit(text, **changes)
 
     def _choose_quantity(self, quantity: str) -> None:
         self._quantity = quantity

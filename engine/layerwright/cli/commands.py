@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,6 +37,8 @@ _TASKS = (
     "regression, classification, forecasting, anomaly_detection, image_classification, object_detection,"
     " text_classification, language_modeling, translation or generic; guessed if not given."
 )
+
+_MOST_TENSORS_LISTED = 12
 
 
 def _print_version(asked: bool) -> None:
@@ -83,6 +86,7 @@ def train(
         float | None, valued("X", "Images: how strongly they are varied; 0 for not at all.")
     ] = None,
     mirror: Annotated[str | None, valued("WAY", "Images: never, left_right or both_ways.")] = None,
+    min_confidence: Annotated[float | None, valued("SHARE", "Detection: the least confidence of a box.")] = None,
     tokenizer: Annotated[str | None, valued("FILE", "Text: a tokenizer.json, in place of a learnt one.")] = None,
     vocabulary: Annotated[int | None, valued("N", "Text: the number of tokens to learn.")] = None,
     max_length: Annotated[int | None, valued("N", "Text: the most tokens that are read of one text.")] = None,
@@ -192,9 +196,9 @@ def evaluate(
 
     loaded = load(model, device, precision, threads)
     with notices():
-        evaluation = loaded.evaluate(data, **reading_of(context))
-    if report is not None:
-        write_report(report, loaded, evaluation, data)
+        evaluation = loaded.evaluate(table := loaded.read(data, **reading_of(context)))
+        if report is not None:
+            write_report(report, loaded, evaluation, table)
     print(json.dumps(evaluation.to_json(), indent=2) if as_json else evaluation)
 
 
@@ -257,7 +261,10 @@ def info(model: ModelFolder, as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(facts, indent=2))
         return
-    facts["formats"] = [f"{tensor} {name}" for tensor, name in facts["formats"].items()] or "all fp32"
+    formats = facts["formats"]
+    listed = [f"{tensor} {name}" for tensor, name in formats.items()]
+    counts = [f"{count:,} {name}" for name, count in Counter(formats.values()).items()]
+    facts["formats"] = (listed if len(listed) <= _MOST_TENSORS_LISTED else counts) or "all fp32"
     for name, value in facts.items():
         text = ", ".join(value) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value
         print(f"{name.replace('_', ' '):16} {'none' if text in (None, '') else text}")

@@ -35,8 +35,7 @@ def _dispatch(arguments: list[str]) -> int:
     from layerwright.cli.options import app
 
     for module in _COMMAND_MODULES:
-        if Path(__file__).with_name(f"{module}.py").exists():
-            importlib.import_module(f"layerwright.cli.{module}")
+        importlib.import_module(f"layerwright.cli.{module}")
     commands = [command.name or command.callback.__name__ for command in app.registered_commands if command.callback]
     first = arguments[0] if arguments else None
     if first is not None and (first in commands or first.startswith("-")):

@@ -88,6 +88,16 @@ class Table:
         """Some rows, as written. Quick anywhere in a table of any size."""
         return self._store.rows(self._columns.values(), f"LIMIT {int(count)} OFFSET {int(start)}")
 
+    def rows_at(self, rows: np.ndarray, names: Sequence[str]) -> list[tuple[str, ...]]:
+        """These columns of a few rows, in the order given. It takes one query, as each is slow in a wide table."""
+        if not (len(rows) and names):
+            return [()] * len(rows)
+        wanted, places = np.unique(rows, return_inverse=True)
+        # Row ids have gaps where repeated headers were removed.
+        ids = f"SELECT rowid FROM cells QUALIFY row_number() OVER () - 1 IN ({', '.join(map(str, wanted))})"
+        found = self._store.rows([self._columns[name] for name in names], f"WHERE rowid IN ({ids}) ORDER BY rowid")
+        return [found[place] for place in places]
+
     def texts(self, name: str) -> list[str]:
         """A column's cells, as written."""
         return [cell for (cell,) in self._store.rows([self._columns[name]], "")]

@@ -132,8 +132,10 @@ class Model:
 
     def read(self, data: "TableSource", **reading: Any) -> "Table":
         """Opens a file or frame, looking for a header with this model's columns."""
-        from layerwright.data import ReadOptions, read_table
+        from layerwright.data import ReadOptions, Table, read_table
 
+        if isinstance(data, Table):
+            return data
         options = self.require_task().reading(ReadOptions(**reading), data)
         return read_table(data, options, [column.name for column in self.columns if column.role == "input"])
 

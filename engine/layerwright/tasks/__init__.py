@@ -1,8 +1,6 @@
 """What a network is trained to do. Each task is one file that implements `Task`, and one entry in `TASKS`."""
 
 from collections.abc import Collection, Sequence
-from importlib import import_module
-from importlib.util import find_spec
 
 from layerwright.core.errors import PropertyError, unknown_name
 from layerwright.data import Column, Table
@@ -11,8 +9,15 @@ from layerwright.tasks.anomaly_detection import AnomalyDetection
 from layerwright.tasks.base import Prepared, Task, TaskSettings
 from layerwright.tasks.classification import Classification
 from layerwright.tasks.forecasting import Forecasting
+from layerwright.tasks.generic import Generic
+from layerwright.tasks.image_classification import ImageClassification
+from layerwright.tasks.language_modeling import LanguageModeling
+from layerwright.tasks.object_detection import ObjectDetection
 from layerwright.tasks.regression import Regression
 from layerwright.tasks.results import Evaluation, Predictions
+from layerwright.tasks.text_classification import TextClassification
+from layerwright.tasks.text_embedding import TextEmbedding
+from layerwright.tasks.translation import Translation
 from layerwright.tasks.views import Chart, Confusion, Gallery, Listing, Picture, Scatter, View
 
 __all__ = [
@@ -35,29 +40,20 @@ __all__ = [
     "task_without_target",
 ]
 
-_NEW = (
-    "object_detection",
-    "image_classification",
-    "translation",
-    "text_classification",
-    "language_modeling",
-    "text_embedding",
-    "generic",
+_ALL = (
+    Generic(),
+    ObjectDetection(),
+    ImageClassification(),
+    Translation(),
+    TextClassification(),
+    LanguageModeling(),
+    TextEmbedding(),
+    Classification(),
+    Regression(),
+    Forecasting(),
+    AnomalyDetection(),
 )
-TASKS: dict[str, Task] = {
-    task.name: task
-    for task in (
-        *(
-            getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))()
-            for name in _NEW
-            if find_spec(f"{__name__}.{name}")
-        ),
-        Classification(),
-        Regression(),
-        Forecasting(),
-        AnomalyDetection(),
-    )
-}
+TASKS: dict[str, Task] = {task.name: task for task in _ALL}
 """The tasks by name. The first one that suits the data is the guess."""
 
 
@@ -66,7 +62,7 @@ def find_task(name: str) -> Task:
     for task in TASKS.values():
         if wanted in (task.name, *task.aliases):
             return task
-    raise PropertyError(f"{unknown_name('task', name, TASKS)} This version of Layerwright has no others.")
+    raise PropertyError(unknown_name("task", name, TASKS))
 
 
 def guess_task(table: Table, targets: Sequence[Column]) -> Task:

@@ -23,6 +23,7 @@ from layerwright.workflows.project import DataFile, Project, Review
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectConflict
 from layerwright.workflows.report import write_report
 from layerwright.workflows.runs import Run, list_runs, move_runs
+from layerwright.workflows.searching import Search, search
 
 __all__ = [
     "PROJECT_SUFFIX",
@@ -32,10 +33,12 @@ __all__ = [
     "ProjectConflict",
     "Review",
     "Run",
+    "Search",
     "compare_precisions",
     "import_model",
     "list_runs",
     "move_runs",
+    "search",
     "train",
     "write_report",
 ]

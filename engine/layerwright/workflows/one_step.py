@@ -32,9 +32,9 @@ from layerwright.pretrained import download
 from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
 from layerwright.training import TrainingSettings
 from layerwright.workflows.ensembles import as_ensemble
+from layerwright.workflows.names import Names, names_of
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
-
-Names = str | Sequence[str] | None
+from layerwright.workflows.sizing import narrowed_for
 
 _CONTINUED_RATE_SHARE = 0.2
 
@@ -97,8 +97,8 @@ def train(
         _require_trainable(earlier)
         network = earlier.network
     wanted = task_for_options(of_task, find_task(task) if task else None)
-    targets, ignored = _names(target), _names(ignore)
-    kinds: dict[Kind, list[str]] = {"number": _names(number), "category": _names(category), "date": _names(date)}
+    targets, ignored = names_of(target), names_of(ignore)
+    kinds: dict[Kind, list[str]] = {"number": names_of(number), "category": names_of(category), "date": names_of(date)}
 
     notes: list[str] = []
     if earlier is not None and earlier.task is not None:
@@ -147,7 +147,7 @@ def train(
     settings = settings.replace(**chosen)
     if learning_rate is not None:
         settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
-    trained = _network(job, prepared, network, members, notes)
+    trained = _network(job, prepared, settings, network, members, notes)
     trained.compile(**dict(compute), seed=seed)
     if network is None:
         job.start(trained, prepared)
@@ -168,10 +168,6 @@ def _require_trainable(model: Model) -> None:
     model.network.runtime.store.require_master(
         f"it can't be trained; if it was imported, fine-tune the original with {option('pretrained')}"
     )
-
-
-def _names(names: Names) -> list[str]:
-    return [] if names is None else [str(names)] if isinstance(names, str | int) else list(map(str, names))
 
 
 def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings, dict[str, Any], dict[str, Any]]:
@@ -238,9 +234,16 @@ def _hold_out(
     return SplitSettings(validation=0), read_table(validation, reading, [column.name for column in columns])
 
 
-def _network(task: Task, prepared: Prepared, own: Network | None, members: int | None, notes: list[str]) -> Network:
+def _network(
+    task: Task,
+    prepared: Prepared,
+    settings: TrainingSettings,
+    own: Network | None,
+    members: int | None,
+    notes: list[str],
+) -> Network:
     if own is None:
-        graph = task.starter_graph(prepared)
+        graph = narrowed_for(task.starter_graph(prepared), settings)
         return Network(graph=graph if members is None else as_ensemble(graph, members))
     graph = task.adapt_graph(own.graph, prepared)
     task.require_fit(graph, prepared)

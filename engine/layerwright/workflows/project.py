@@ -36,6 +36,7 @@ from layerwright.workflows.ensembles import as_ensemble
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectFile, file_checksum, relative_path
 from layerwright.workflows.runs import OnStart, Run, fingerprint_of, list_runs, run_project
+from layerwright.workflows.sizing import narrowed_for
 
 Positions = Mapping[str, tuple[float, float]]
 
@@ -209,8 +210,11 @@ class Project:
         """Fits network and settings to the data. Use it after replacing `split` or `seed`, which can change widths."""
         try:
             return self.fitted_to(self.prepare(table))
-        except (DataError, FileError):
+        except DataError:
             return self
+        except FileError:
+            # Such as a pretrained model that is yet to be downloaded. The starter is made when it is there.
+            return self.replace(graph=Graph()) if _checksum(self.graph) == self.starter_checksum else self
 
     def prepare(self, table: Table) -> Prepared:
         return find_task(self.task).prepare(table, self.columns, self.split, self.seed, None, self.task_settings)
@@ -224,6 +228,7 @@ class Project:
         project = self.replace(training=starter.replace(**chosen), starter_training=starter)
         if len(self.graph) and _checksum(self.graph) != self.starter_checksum:
             return project.replace(graph=task.adapt_graph(self.graph, prepared))
+        graph = narrowed_for(graph, project.training)
         same_layers = [node.label for node in graph] == [node.label for node in self.graph]
         return project.replace(
             graph=graph, starter_checksum=_checksum(graph), positions=self.positions if same_layers else {}
