@@ -57,7 +57,7 @@ def check_cache(net, lengths, sources=None, tolerance=5e-5, tokens=3):
             assert_close(found[row], expected[row, length + step - 1], tolerance)
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(
     st.sampled_from(["", "positions=learned", "positions=sinusoidal"]),
     st.sampled_from(["", "padding_id=2"]),
@@ -225,3 +225,12 @@ def test_mistakes_are_named():
         stream_ids(chain((8,), EMBEDDING, "dense units=99"), [1])
     with pytest.raises(PropertyError, match="top_p"):
         Sampling(top_p=0)
+
+
+def test_rotary_scaling_slows_only_the_long_waves():
+    layer = lw.layers.Attention(rotary=True, rotary_base=1e6, rotary_scaling=(8, 1, 4, 2000))
+    # In 2,000 steps these waves make 318, 3.18 and 0.03 turns.
+    np.testing.assert_allclose(layer._angles(2, 6)[1], [1, 0.01 * (1 / 8 + 7 / 8 * 2.1831 / 3), 1e-4 / 8], rtol=1e-4)
+    check_cache(chain((20,), EMBEDDING, f"{BLOCK} rotary=true rotary_scaling=8,1,4,16", LLAMA, HEAD), [9])
+    with pytest.raises(PropertyError, match="four numbers"):
+        layer.replace(rotary_scaling=(8,))

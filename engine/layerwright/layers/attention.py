@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from layerwright import ops
-from layerwright.core.errors import GraphError
+from layerwright.core.errors import GraphError, PropertyError
 from layerwright.core.properties import prop
 from layerwright.layers.base import WeightedLayer, register_layer, require_rank
 from layerwright.layers.basic import Dense, count_property, dropout_property
@@ -27,11 +27,18 @@ class AttentionProperties(WeightedLayer):
     key_heads: int | None = count_property(None, "Fewer key and value heads, each shared by a group of queries.")
     rotary: bool = prop(False, "Rotate queries and keys by their positions (RoPE, with each head split in halves).")
     rotary_base: float = prop(10000.0, "The longest wavelength of the rotation.", gt=1)
+    rotary_scaling: tuple[float, ...] = prop(
+        (), "Llama 3's slowing of long waves: the factor, the low and high frequency factors, the first length.", gt=0
+    )
     bias: bool = prop(True, "Give the projections learned offsets.")
     scores: Literal["auto", "keep", "recompute"] = prop(
         "auto",
         f"Keep the score matrix for the gradient, or compute it again. Auto keeps it up to {LONGEST_KEPT} steps.",
     )
+
+    def check(self) -> None:
+        if (given := self.rotary_scaling) and (len(given) != 4 or given[1] >= given[2]):
+            raise PropertyError("rotary_scaling takes four numbers, of which the second is below the third.")
 
 
 @register_layer
@@ -78,15 +85,23 @@ class Attention(AttentionProperties):
             attended = continuation.attend(attended)
         return project("output", attended, self.heads)
 
+    def _angles(self, steps: int, width: int) -> np.ndarray:
+        angles = position_angles(steps, width, self.rotary_base)
+        if not self.rotary_scaling:
+            return angles
+        factor, low, high, first_length = self.rotary_scaling
+        turns = first_length * position_angles(2, width, self.rotary_base)[1] / (2 * np.pi)
+        return angles * np.interp(turns, [low, high], [1 / factor, 1])
+
     def _rotate(self, scope: Scope, x: Tensor, width: int) -> Tensor:
         if width % 2:
             raise GraphError(f"Rotary positions need heads of even width, and these have {width}.")
         (batch, steps, features), mask = x.shape, scope.mask(x)
 
         def table(turn: np.ufunc, rows: int) -> Tensor:
-            return ops.generated((rows, 1, width // 2), lambda: turn(position_angles(rows, width, self.rotary_base)))
+            return ops.generated((rows, 1, width // 2), lambda: turn(self._angles(rows, width)))
 
-        key = (steps, mask, width, self.rotary_base, scope.continuation(x))
+        key = (steps, mask, width, self.rotary_base, self.rotary_scaling, scope.continuation(x))
         cosine, sine = (
             scope.shared((turn, *key), partial(at_positions, scope, x, mask, partial(table, turn)))
             for turn in (np.cos, np.sin)
