@@ -86,6 +86,8 @@ class TextPreprocessing(Fitted):
 class WholeTexts(TextPreprocessing):
     """For a network that gives one vector for each text."""
 
+    fixed_length: bool = False
+
     @property
     def padding_id(self) -> int:
         return self.tokenizer.padding_id or 0
@@ -102,9 +104,12 @@ class WholeTexts(TextPreprocessing):
             notes.append(f"Only the first {self.length:,} tokens of {counted(len(long), 'text')} are read.")
         return sequences
 
+    def padded_lengths(self, sequences: Sequence[np.ndarray]) -> np.ndarray:
+        return buckets_of([self.length if self.fixed_length else len(ids) for ids in sequences], self.length)
+
     def outputs(self, network: Network, sequences: Sequence[np.ndarray], logits: bool = False) -> np.ndarray:
         outputs = np.empty((len(sequences), *network.graph.shape(network.graph.outputs[0])))
-        buckets = buckets_of(list(map(len, sequences)), self.length)
+        buckets = self.padded_lengths(sequences)
         for length in np.unique(buckets):
             rows = np.flatnonzero(buckets == length)
             ids = padded([sequences[row] for row in rows], int(length), self.padding_id)

@@ -16,7 +16,7 @@ from layerwright.data.options import option, shown
 from layerwright.data.plain_text import PlainText
 from layerwright.data.tokenizer import bucket_length, padded
 from layerwright.data.variables import CategoryVariable
-from layerwright.graph import Graph
+from layerwright.graph import Graph, Problem
 from layerwright.layers import Conv1d, Dense, Dropout, Embedding, GlobalMaxPool
 from layerwright.losses import CrossEntropy
 from layerwright.network import Network
@@ -59,6 +59,7 @@ class TextClassificationSettings(TextSettings):
     max_length: int | None = prop(
         None, "The most tokens of a text that are read; none fits it to the texts.", ge=4, le=MAX_TOKENS
     )
+    fixed_length: bool = prop(False, "Pad every text to the full length, as a network that flattens needs. Slower.")
 
 
 class TextClasses(WholeTexts):
@@ -76,7 +77,7 @@ class TextClasses(WholeTexts):
 
 class _LabelledTexts(BucketedStream):
     def __init__(self, fitted: TextClasses, sequences: list[np.ndarray], labels: np.ndarray) -> None:
-        super().__init__(list(map(len, sequences)), fitted.length)
+        super().__init__(fitted.padded_lengths(sequences), fitted.length)
         self.fitted, self.sequences, self.labels = fitted, sequences, labels
 
     def load(self, rows: np.ndarray, random: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
@@ -170,6 +171,19 @@ class TextClassification(Labels, Task):
     def adapt_graph(self, graph: Graph, prepared: Prepared) -> Graph:
         fitted = prepared.preprocessing
         return super().adapt_graph(with_vocabulary(graph, fitted.vocabulary, padding_id=fitted.padding_id), prepared)
+
+    def problems(self, graph: Graph, prepared: Prepared) -> tuple[Problem, ...]:
+        fitted = prepared.preprocessing
+        if (found := super().problems(graph, prepared)) or fitted.fixed_length:
+            return found
+        shortest = bucket_length(1, fitted.length)
+        short = graph.with_properties(graph.inputs[0], shape=(shortest,), variables=()).info
+        advice = f"It can't take texts of {shortest} tokens. Pool over the steps, or turn on {option('fixed_length')}."
+        return tuple(
+            Problem(label, advice)
+            for label, info in graph.info.items()
+            if label not in short or (short[label].parameters != info.parameters and not graph[label].layer.takes_ids)
+        )[:1]
 
     def start(self, network: Network, prepared: Prepared) -> None:
         if prepared.preprocessing.pretrained:
@@ -280,6 +294,7 @@ def _fit(
         tokenizer=tokenizer,
         vocabulary=vocabulary,
         length=settings.max_length or fitting,
+        fixed_length=settings.fixed_length,
         pretrained=settings.pretrained,
         target=target,
     )
