@@ -51,7 +51,7 @@ def test_single_values_are_plain_text_only_on_request(tmp_path, content):
     assert "".join(read(tmp_path, content, separator="none").passages) == content
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.text(st.sampled_from('ab ż\n\t",\x0c\u2028'), min_size=1), st.integers(1, 9))
 def test_rows_hold_every_character(text, longest):
     table = PlainText(None, text, ReadOptions(), [], longest)

@@ -92,7 +92,7 @@ def test_predict_finishes_each_line(model):
 def test_a_network_that_sees_the_answers_is_refused(model, folder):
     network = model.network.copy()
     network.set("transformer_block_2", causal=False)
-    with pytest.raises(GraphError, match=r"transformer_block_2.*later tokens"):
+    with pytest.raises(GraphError, match="transformer_block_2"):
         lw.train(folder / "fables.txt", network=network)
 
 

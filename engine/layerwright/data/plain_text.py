@@ -86,9 +86,12 @@ def _is_prose(head: str, expected: Collection[str]) -> bool:
         return True
     if 2 * sum(bool(_BETWEEN_CELLS.search(line)) for line in body) > len(body):
         return False
-    for separator in ",;|":
-        widths = Counter(map(len, csv.reader(body, delimiter=separator, skipinitialspace=True)))
-        width, count = widths.most_common(1)[0]
-        if width > 1 and count >= 0.75 * len(body):
-            return False
-    return True
+    return not any(_divides(separator, lines[0], body) for separator in ",;|")
+
+
+def _divides(separator: str, first: str, body: Sequence[str]) -> bool:
+    """Whether nearly all lines have the same number of cells, or most have as many as a header above them."""
+    header, *rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in (first, *body))
+    ((width, count),) = Counter(map(len, rows)).most_common(1)
+    is_named = len(header) == width and words_per_cell(header) <= 2 and not first.endswith((".", "!", "?", ":"))
+    return width > 1 and count >= (0.6 if is_named else 0.9) * len(rows)

@@ -99,7 +99,8 @@ class Tokenizer(Fitted):
             return self
         engine, name = Tokenizer.from_str(self.definition), _MARKS["padding_id"][0]
         engine.add_special_tokens([name])
-        return type(self)(**dict(self) | {"definition": engine.to_str(), "padding_id": engine.token_to_id(name)})
+        changes = {"definition": engine.to_str(), "padding_id": engine.token_to_id(name)}
+        return self.model_validate(self.model_dump() | changes)
 
     @model_validator(mode="after")
     def _check_marks(self) -> Self:

@@ -17,7 +17,7 @@ from layerwright.data.splits import split_in_order
 from layerwright.data.table_splits import split_table
 from layerwright.data.tokenizer import Tokenizer, bucket_length
 from layerwright.graph import Graph, Problem
-from layerwright.layers import Dense, Embedding, Layer, RmsNorm, TransformerBlock
+from layerwright.layers import Dense, Embedding, RmsNorm, TransformerBlock
 from layerwright.losses import CrossEntropy
 from layerwright.network import Network
 from layerwright.network.generation import Sampling, generate_ids, stream_ids
@@ -25,6 +25,7 @@ from layerwright.optimizers import AdamW, OneCycle
 from layerwright.pretrained import Pretrained, open_pretrained
 from layerwright.tasks.base import Prepared, Task
 from layerwright.tasks.graphs import require_ends
+from layerwright.tasks.peeking import peeking_problems
 from layerwright.tasks.results import Evaluation, Predictions, defined
 from layerwright.tasks.running_text import RunningText, Windows, read_passages, token_bits
 from layerwright.tasks.text import (
@@ -139,11 +140,7 @@ class LanguageModeling(Task):
         return super().adapt_graph(with_vocabulary(graph, prepared.preprocessing.vocabulary), prepared)
 
     def problems(self, graph: Graph, prepared: Prepared) -> tuple[Problem, ...]:
-        return super().problems(graph, prepared) or tuple(
-            Problem(node.label, f"It sees later tokens, which are the answers. {fix}.")
-            for node in graph
-            if (fix := _foresight(node.layer))
-        )
+        return super().problems(graph, prepared) or tuple(peeking_problems(graph, graph.inputs[0]))
 
     def start(self, network: Network, prepared: Prepared) -> None:
         if prepared.preprocessing.pretrained:
@@ -274,19 +271,6 @@ def _unused(fitted: RunningText) -> list[int]:
     """Marks that a network trained on running text has never seen."""
     marks = (fitted.tokenizer.padding_id, fitted.tokenizer.start_id, fitted.tokenizer.end_id)
     return [] if fitted.pretrained else [mark for mark in marks if mark is not None]
-
-
-def _foresight(layer: Layer) -> str | None:
-    """How to keep a layer from looking ahead, if it does."""
-    if getattr(layer, "causal", True) is False:
-        return "Turn causal on"
-    if getattr(layer, "bidirectional", False):
-        return "Turn bidirectional off"
-    if layer.kind == "conv1d" and dict(layer)["padding"] != "causal" and dict(layer)["kernel"] != (1,):
-        return "Set padding to causal"
-    if layer.kind in ("max_pool1d", "average_pool1d", "residual_block", "global_average_pool", "global_max_pool"):
-        return "Remove it"
-    return None
 
 
 def _continued(
