@@ -109,7 +109,7 @@ def test_the_tokenizer_can_be_read_and_used_again(model, folder, tmp_path, capsy
     assert [main(["tokenizer", saved, "--out", out]) for out in (path, path, f"{saved}/model.json")] == [0, 2, 2]
     column = {"line": [f"quite another text, number {number}" for number in range(30)]}
     again = lw.train(column, tokenizer=path, context=32, epochs=1)
-    assert again.preprocessing.tokenizer.vocabulary() == model.preprocessing.tokenizer.vocabulary()
+    assert again.tokenizer.vocabulary() == model.tokenizer.vocabulary()
 
 
 def test_generate_works_in_a_locale_that_is_not_utf8(model, folder):

@@ -58,7 +58,7 @@ def tokenizer(
         check_output(out, (".json",), model / "model.json")
         if out.exists() and not overwrite:
             raise FileError(f"{out} exists. Choose another name, or replace it with --overwrite.")
-    found = getattr(load(model, "cpu").preprocessing, "tokenizer", None)
+    found = load(model, "cpu").tokenizer
     if found is None:
         raise DataError(f"The model {model} doesn't read text, so it has no tokenizer.")
     if out is not None:

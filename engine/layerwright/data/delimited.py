@@ -211,6 +211,3 @@ def _even_rows(
             elif len(row) > width:
                 long.append(first)
         yield list(islice(chain(row, [""] * width), width)) if len(row) != width else row
-
-
-_decode, _is_utf8 = decode, is_utf8

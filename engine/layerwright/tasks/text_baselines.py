@@ -2,7 +2,7 @@
 
 import warnings
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,6 +10,10 @@ from pydantic import Field, model_validator
 
 from layerwright.data.variables import Fitted
 
+FitLinear = Callable[[Any, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+# At length 1, the usual penalty on the weights is too strong for such sparse features.
+_FEATURE_LENGTH = 3.0
 _MOST_WEIGHTS = 300_000
 _MOST_TERMS = 5000
 _MOST_TEXTS = 20_000
@@ -29,27 +33,21 @@ class TfIdf(Fitted):
     """Base64 of little-endian float16, with a row for each class."""
 
     @classmethod
-    def fit(cls, sequences: Sequence[np.ndarray], labels: np.ndarray, classes: int) -> Self | None:
+    def fit(
+        cls, sequences: Sequence[np.ndarray], labels: np.ndarray, classes: int, fit_linear: FitLinear
+    ) -> Self | None:
         """None where there is nothing to learn from."""
-        from sklearn.linear_model import LogisticRegression
-
         some = np.random.default_rng(0).permutation(len(labels))[:_MOST_TEXTS]
         sequences, labels = [sequences[row] for row in some], labels[some]
         texts_with = np.bincount(np.concatenate([np.unique(ids) for ids in sequences]))
         count = min(_MOST_TERMS, _MOST_WEIGHTS // classes, np.count_nonzero(texts_with))
-        present = np.unique(labels)
-        if not count or len(present) < 2:
+        if not count:
             return None
         terms = np.sort(np.argsort(-texts_with, kind="stable")[:count])
         rarities = (np.log((1 + len(labels)) / (1 + texts_with[terms])) + 1).round(3)
         with warnings.catch_warnings(action="ignore"):
-            fitted = LogisticRegression(C=10, max_iter=60).fit(_features(sequences, terms, rarities), labels)
-        weights, bias = np.zeros((classes, count), "<f2"), np.full(classes, -30.0)
-        bias[present] = 0
-        # For two classes there is one row of weights: the second class's, against zeros for the first.
-        rows = present[-len(fitted.coef_) :]
-        weights[rows], bias[rows] = fitted.coef_, fitted.intercept_
-        packed = b64encode(weights.tobytes()).decode()
+            weights, bias = fit_linear(_features(sequences, terms, rarities), labels, classes)
+        packed = b64encode(weights.astype("<f2").tobytes()).decode()
         return cls(terms=terms.tolist(), rarities=rarities.tolist(), bias=bias.tolist(), weights=packed)
 
     @model_validator(mode="after")
@@ -73,7 +71,7 @@ def _features(sequences: Sequence[np.ndarray], terms: np.ndarray, rarities: np.n
     columns = np.searchsorted(terms, ids).clip(max=len(terms) - 1)
     known = terms[columns] == ids
     entries = (rarities[columns[known]].astype(np.float32), (rows[known], columns[known]))
-    return normalize(csr_matrix(entries, (len(sequences), len(terms))))
+    return _FEATURE_LENGTH * normalize(csr_matrix(entries, (len(sequences), len(terms))))
 
 
 class CharacterGrams(Fitted):

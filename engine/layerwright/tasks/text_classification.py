@@ -40,7 +40,7 @@ from layerwright.tasks.text import (
     with_vocabulary,
 )
 from layerwright.tasks.text_baselines import TfIdf
-from layerwright.tasks.views import Listing, View
+from layerwright.tasks.views import View
 from layerwright.training import TrainingSettings
 
 _ENCODER = "text_embedding"
@@ -51,7 +51,6 @@ _BATCH = 32
 _EPOCHS, _FINE_TUNING_EPOCHS = 16, 4
 _MIN_EPOCHS, _MIN_STEPS = 3, 400
 _TOKEN_BUDGET = 3e7
-_MISTAKES_SHOWN = 50
 _LABELS_SHOWN = 5
 
 
@@ -204,7 +203,7 @@ class TextClassification(Labels, Task):
     def with_baselines(self, preprocessing: Any, training: Any) -> TextClasses:
         classes = preprocessing.target.width
         majority = tuple(self.fit_constant(training.labels, classes).tolist())
-        tfidf = TfIdf.fit(training.sequences, training.labels, classes)
+        tfidf = TfIdf.fit(training.sequences, training.labels, classes, self.fit_linear)
         return preprocessing.model_copy(update={"majority": majority, "tfidf": tfidf})
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
@@ -224,36 +223,13 @@ class TextClassification(Labels, Task):
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         notes, targets = list(table.notes), [preprocessing.target]
         rows, actual = self.answered(targets, table, rows, notes)
-        texts = _texts(table, preprocessing.inputs, rows)
-        sequences = preprocessing.encode(texts, notes)
+        sequences = preprocessing.encode(_texts(table, preprocessing.inputs, rows), notes)
         logits, baselines = preprocessing.outputs(network, sequences, logits=True), {}
         if preprocessing.tfidf:
             baselines["tfidf"] = preprocessing.tfidf(sequences)
         if preprocessing.majority:
             baselines[self.constant_baseline] = np.tile(preprocessing.majority, (len(rows), 1))
-        mistakes = self._mistakes(preprocessing.target, table, rows, texts, actual, logits)
-        return self.evaluation(targets, table, rows, actual, logits, baselines, notes, mistakes)
-
-    def _mistakes(
-        self,
-        target: CategoryVariable,
-        table: Table,
-        rows: np.ndarray,
-        texts: list[str],
-        actual: np.ndarray,
-        logits: np.ndarray,
-    ) -> list[View]:
-        wrong = np.flatnonzero(logits.argmax(axis=1) != actual)
-        if not wrong.size:
-            return []
-        predicted, *probabilities = self.decode([target], logits[wrong]).values()
-        confidence, written = np.max(probabilities, axis=0), table.texts(table.require(target.name))
-        listed = tuple(
-            (str(rows[row] + 1), " ".join(texts[row].split())[:200], written[rows[row]], predicted[i], f"{sure:.0%}")
-            for i in np.argsort(-confidence, kind="stable")[:_MISTAKES_SHOWN]
-            for row, sure in [(wrong[i], confidence[i])]
-        )
-        return [Listing("The most confident mistakes", ("row", "text", "actual", "predicted", "probability"), listed)]
+        return self.evaluation(targets, table, rows, actual, logits, baselines, notes)
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         return (*preprocessing.input_columns(), Column(name=preprocessing.target.name, kind="category", role="target"))
