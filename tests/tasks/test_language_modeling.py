@@ -27,7 +27,7 @@ PROMPTS = ["", "One morning", "Zażółć 你好 🙂", "</s>", "the fox " * 300
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fables")
     write_fables(folder / "fables.txt", 60)
-    lw.train(folder / "fables.txt", out=folder / "model", context=32, epochs=8)
+    lw.train(folder / "fables.txt", out=folder / "model", max_length=32, epochs=8)
     return folder
 
 
@@ -108,7 +108,7 @@ def test_the_tokenizer_can_be_read_and_used_again(model, folder, tmp_path, capsy
     assert len(capsys.readouterr().out.splitlines()) == model.info()["vocabulary"]
     assert [main(["tokenizer", saved, "--out", out]) for out in (path, path, f"{saved}/model.json")] == [0, 2, 2]
     column = {"line": [f"quite another text, number {number}" for number in range(30)]}
-    again = lw.train(column, tokenizer=path, context=32, epochs=1)
+    again = lw.train(column, tokenizer=path, max_length=32, epochs=1)
     assert again.tokenizer.vocabulary() == model.tokenizer.vocabulary()
 
 

@@ -1,5 +1,6 @@
 """Predicting each token of a text from those before it, and so continuing any text."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from math import ceil
@@ -43,6 +44,8 @@ from layerwright.tasks.text_baselines import CharacterGrams
 from layerwright.tasks.views import Chart, Listing, Trace, View
 from layerwright.training import TrainingSettings
 
+logger = logging.getLogger("layerwright")
+
 MIN_CHARACTERS = 20
 
 _CONTEXT, _PRETRAINED_WINDOW = 128, 256
@@ -57,7 +60,7 @@ _SAMPLES, _SAMPLE_TOKENS = 4, 48
 
 
 class LanguageModelingSettings(TextSettings):
-    context: int | None = prop(
+    max_length: int | None = prop(
         None, "The most tokens that the network reads; none means 128, or 256 if pretrained.", ge=2, le=MAX_TOKENS
     )
 
@@ -177,6 +180,8 @@ class LanguageModeling(Task):
 
     def reply(self, preprocessing: Any, network: Network, text: str, **sampling: Any) -> Iterator[str]:
         chosen = self.sampling.replace(**sampling)
+        if preprocessing.tokenizer.chat_template and not chosen.chat:
+            logger.warning("The text is continued as it is. To have it answered, turn on %s.", option("chat"))
         prompt = preprocessing.prompt(text, chosen.chat)
         ids = stream_ids(network, prompt, chosen, stop=preprocessing.stop_ids, banned=_unused(preprocessing))
         return preprocessing.tokenizer.stream(ids, prompt)
@@ -228,14 +233,14 @@ def _training_passages(prepared: Prepared) -> list[str]:
 def _fit(names: tuple[str, ...], passages: list[str], settings: LanguageModelingSettings) -> RunningText:
     if settings.pretrained:
         pretrained = open_pretrained(settings.pretrained, LanguageModeling.name)
-        if (settings.context or 0) > (most := pretrained.text.context):
-            raise DataError(f"{settings.pretrained} reads at most {most:,} tokens. Lower {option('context')}.")
-        length = settings.context or min(most, _PRETRAINED_WINDOW)
+        if (settings.max_length or 0) > (most := pretrained.text.context):
+            raise DataError(f"{settings.pretrained} reads at most {most:,} tokens. Lower {option('max_length')}.")
+        length = settings.max_length or min(most, _PRETRAINED_WINDOW)
         return _of_pretrained(pretrained, names, length, length)
     # A small vocabulary lets a small network spell words that it has never seen.
     size = int(np.clip(round(0.6 * len("".join(passages).encode(errors="replace")) ** 0.5, -2), 300, 8000))
     tokenizer = settings.chosen_tokenizer(passages, size)
-    length = settings.context or bucket_length(sum(map(len, passages)) // 8, _CONTEXT)
+    length = settings.max_length or bucket_length(sum(map(len, passages)) // 8, _CONTEXT)
     return RunningText(
         inputs=names,
         tokenizer=tokenizer,
