@@ -158,7 +158,7 @@ class ObjectDetection(Task):
             for i in sorted(range(len(rows)), key=lambda i: -sum(faults[i]))[:PICTURES]
         )
         views = (
-            Gallery("The most mistakes first; true boxes are white", pictures),
+            Gallery("Worst images", pictures),
             class_scores(classes, matches, least),
             precision_curves(classes, matches),
         )
