@@ -161,3 +161,9 @@ def write_llama(folder, kind="llama", key_heads=2, tied=True, dtype=np.float32, 
         tensors.norm(f"{layer}.input_layernorm", WIDTH, bias=False)
         tensors.norm(f"{layer}.post_attention_layernorm", WIDTH, bias=False)
     return write_weights(folder, {key: values.astype(dtype) for key, values in tensors.items()}, shards)
+
+
+def write_labelled_texts(path):
+    texts = [" ".join(words) for words in np.random.default_rng(0).choice(WORDS, (60, 6))]
+    path.write_text("text,label\n" + "".join(f"{text},{'cat' if 'cat' in text else 'other'}\n" for text in texts))
+    return path
