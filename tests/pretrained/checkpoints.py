@@ -167,3 +167,8 @@ def write_labelled_texts(path):
     texts = [" ".join(words) for words in np.random.default_rng(0).choice(WORDS, (60, 6))]
     path.write_text("text,label\n" + "".join(f"{text},{'cat' if 'cat' in text else 'other'}\n" for text in texts))
     return path
+
+
+def changed_layers(original, tuned):
+    shared = (name for name in original.parameters if name in tuned.parameters)
+    return {name.split(".")[0] for name in shared if (original.parameters[name] != tuned.parameters[name]).any()}

@@ -11,7 +11,15 @@ from layerwright.core.errors import GraphError
 from layerwright.network import store
 from layerwright.pretrained import open_pretrained
 from tests.pretrained import checkpoints, originals
-from tests.pretrained.checkpoints import change_json, write_bert, write_gpt2, write_llama, write_resnet, write_weights
+from tests.pretrained.checkpoints import (
+    change_json,
+    changed_layers,
+    write_bert,
+    write_gpt2,
+    write_llama,
+    write_resnet,
+    write_weights,
+)
 
 IDS = np.array([5, 200, 17, 17, 258, 0, 93])
 
@@ -106,13 +114,7 @@ def test_a_backbone_is_frozen_and_fine_tuned(tmp_path):
     network.freeze("embedding", "embedding_norm", "block_1")
     x = np.random.default_rng(0).integers(4, 16, (64, 6))
     history = lw.fit(network, x, (x == 4).any(1).astype(int), loss="cross_entropy", epochs=10)
-    original = pretrained.network().parameters
-    changed = {
-        name.split(".")[0]
-        for name in original
-        if name in network.parameters and (original[name] != network.parameters[name]).any()
-    }
-    assert changed == {"block_2"}
+    assert changed_layers(pretrained.network(), network) == {"block_2"}
     assert history.loss[-1] < history.loss[0]
 
 

@@ -9,7 +9,7 @@ from layerwright.graph import Graph
 from layerwright.layers import Layer
 from layerwright_app.canvas.palette import description
 from layerwright_app.canvas.view import Canvas
-from layerwright_app.widgets.basics import Choice, Field, Notice, column, holding, in_words, label, row
+from layerwright_app.widgets.basics import Choice, Field, Notice, button, column, holding, in_words, label, row
 from layerwright_app.widgets.forms import RecordForm
 
 _HINTS = """Select a layer to change its properties.
@@ -40,7 +40,10 @@ class Inspector(QWidget):
         for each in rows:
             each.setStretch(0, 4)
             each.setStretch(1, 5)
-        self._fields = holding(column(*rows, self.form, self.more))
+        freeze = button("Freeze up to here", lambda: self._freeze("Freeze", self._label))
+        freeze.setToolTip("Train only the layers that come after this one")
+        self._thaw = button("Unfreeze all", lambda: self._freeze("Unfreeze", None))
+        self._fields = holding(column(*rows, row(freeze, self._thaw), self.form, self.more))
         self.setLayout(column(self.heading, self._about, self.problem, self._fields))
 
     def show_layer(self, selected: str | None, problem: str, fixes: Mapping[str, Graph]) -> None:
@@ -59,6 +62,7 @@ class Inspector(QWidget):
         others = {each.label: each.label for each in graph if each.label not in (selected, *node.sources)}
         self.source.offer({None: ", ".join(node.sources) or "none", **others}, None)
         self.source.setEnabled(node.layer.max_sources != 0)
+        self._thaw.setEnabled(any(getattr(each.layer, "frozen", False) for each in graph))
         self.form.show_record(node.layer)
 
     def _apply(self, text: str, graph: Graph) -> None:
@@ -66,6 +70,9 @@ class Inspector(QWidget):
 
     def _change(self, layer: Layer, name: str) -> None:
         self._apply(f"Change {name}", self._canvas.drawing.graph.with_layer(self._label, layer))
+
+    def _freeze(self, text: str, label: str | None) -> None:
+        self._apply(text, self._canvas.drawing.graph.frozen_up_to(label))
 
     def _connect(self, source: str | None) -> None:
         self.source.select(None)

@@ -57,6 +57,7 @@ class Card(QGraphicsItem):
         self._settings = _main_settings(node.layer)
         counts = {"parameters": info.parameters, "FLOPs": info.flops} if info else {}
         self._costs = " · ".join(f"{compact(count)} {name}" for name, count in counts.items() if count)
+        self._costs = "frozen · " * getattr(node.layer, "frozen", False) + self._costs
         self.setToolTip(as_html(problem or "\n".join([node.label, *(text[:80] for text in strings)])))
         self.update()
 

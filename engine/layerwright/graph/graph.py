@@ -154,6 +154,19 @@ class Graph:
     def with_properties(self, label: str, /, *assignments: str, **properties: Any) -> "Graph":
         return self.with_layer(label, self[label].layer.replace(*assignments, **properties))
 
+    def frozen_up_to(self, label: str | None) -> "Graph":
+        """With this layer and all that lead to it frozen, and no others."""
+        frozen, waiting = set(), [] if label is None else [label]
+        while waiting:
+            frozen.add((node := self[waiting.pop()]).label)
+            waiting += set(node.sources) - frozen
+
+        def changed(node: Node) -> Node:
+            weighted = "frozen" in node.layer.properties()
+            return replace(node, layer=node.layer.replace(frozen=node.label in frozen)) if weighted else node
+
+        return replace(self, nodes=tuple(map(changed, self.nodes)))
+
     def with_sources(self, label: str, sources: Sequence[str]) -> "Graph":
         return self._with_node(replace(self[label], sources=_labels(sources)))
 
