@@ -104,11 +104,13 @@ def mistakes(found: Boxes, true: Boxes) -> tuple[int, int]:
 
 
 def best_confidence(matches: Sequence[Matches]) -> float | None:
-    """The least confidence at which boxes are best shown: where F1, averaged over the classes, is highest."""
+    """Where F2, averaged over the classes, is highest. It favours recall, as users can drop rows but not add them."""
 
-    def f1(confidence: float) -> float:
+    def f2(confidence: float) -> float:
         counts = ((*each.counts(confidence), each.true_count) for each in matches if each.true_count)
-        return sum(2 * right / (right + wrong + true) for right, wrong, true in counts)
+        return sum(5 * right / (right + wrong + 4 * true) for right, wrong, true in counts)
 
-    best = max((step / 100 for step in range(5, 100)), key=f1)
-    return best if f1(best) else None
+    candidates = np.arange(5, 100) / 100
+    scores = np.array(list(map(f2, candidates)))
+    # Easy images are as good over a wide range, whose middle is the safest.
+    return round(float(np.median(candidates[scores == scores.max()])), 2) if scores.any() else None
