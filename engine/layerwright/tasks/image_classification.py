@@ -11,6 +11,7 @@ import numpy as np
 
 from layerwright.core.errors import DataError, PropertyError
 from layerwright.core.properties import prop
+from layerwright.core.shapes import format_shape
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.augmentation import Mirror
 from layerwright.data.folders import LABEL, ClassFolders, training_notes
@@ -193,7 +194,7 @@ class ImageClassification(Labels, Task):
 
     def facts(self, preprocessing: Any) -> dict[str, Any]:
         pretrained = {"pretrained": preprocessing.pretrained} if preprocessing.pretrained else {}
-        return {"image_shape": list(preprocessing.shape), "classes": preprocessing.classes, **pretrained}
+        return {"image_shape": format_shape(preprocessing.shape), "classes": preprocessing.classes, **pretrained}
 
     def load_preprocessing(self, saved: Any, graph: Graph) -> ImagePreprocessing:
         loaded = ImagePreprocessing.model_validate(saved)
