@@ -83,7 +83,9 @@ def test_mirroring_alone_only_mirrors(height, width, channels):
     images = random.random((30, height, width, channels), np.float32)
     for mirror, allowed in (("never", [()]), ("left_right", [(), 1]), ("both_ways", [(), 0, 1, (0, 1)])):
         changed = augment(images, 0, mirror, random)
-        same = np.array([[np.allclose(np.flip(a, axes), b) for axes in allowed] for a, b in zip(images, changed, strict=True)])
+        same = np.array(
+            [[np.allclose(np.flip(a, axes), b) for axes in allowed] for a, b in zip(images, changed, strict=True)]
+        )
         assert same.any(axis=1).all() and same.any(axis=0).all()
 
 

@@ -14,7 +14,7 @@ from layerwright.data import pixels, read_table
 from layerwright.data.images import decode
 from layerwright.tasks import TASKS
 from layerwright.tasks.image_recipe import convolutional_graph
-from layerwright.workflows.precisions import compare_formats
+from layerwright.workflows.precisions import compare_precisions
 from tests.data.pictures import write_classes, write_stripes
 from tests.data.samples import read_rows
 from tests.pretrained.checkpoints import write_resnet
@@ -77,7 +77,7 @@ def test_going_on_and_quantizing(trained, tmp_path):
     with pytest.raises(DataError, match="label"):
         lw.train(write_classes(tmp_path, 4, ("2", "3")), from_model=model)
     assert model.quantize("bf16").evaluate(folder / "new").metrics["accuracy"] == 1
-    assert [each.score for each in compare_formats(model, folder / "new", ["bf16"]).results] == [1, 1]
+    assert [each.score for each in compare_precisions(model, folder / "new", ["bf16"]).results] == [1, 1]
     assert TASK.inputs(model.preprocessing, read_table(folder / "new" / "2"), []).shape == (5, 8, 8, 1)
 
 
@@ -190,5 +190,5 @@ def test_pretrained_models_are_imported_and_started_from(trained, tmp_path):
     prepared = prepare(folder / "train", pretrained=str(source))
     network = lw.Network(graph=TASK.starter_graph(prepared))
     TASK.start(network, prepared)
-    assert prepared.input_shape == (64, 64, 3) and network.graph.shape("output") == (2,)
+    assert prepared.input_shape == (40, 40, 3) and network.graph.shape("output") == (2,)
     assert np.array_equal(network.parameters["stem.weight"], tensors["conv1.weight"].transpose(2, 3, 1, 0))
