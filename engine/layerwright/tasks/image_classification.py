@@ -184,10 +184,8 @@ class ImageClassification(Labels, Task):
         images, targets, notes = _with_classes(table), [preprocessing.target], list(table.notes)
         rows, actual = self._labelled(preprocessing, images, rows, notes)
         outputs, *simple = _run(preprocessing, network, list(preprocessing.baselines.values()), images, rows)
-        wrong = outputs.argmax(axis=1) != actual
-        gallery = image_galleries.mistakes(preprocessing, images, rows, wrong, self.decode(targets, outputs))
         baselines = dict(zip(preprocessing.baselines, simple, strict=True))
-        return self.evaluation(targets, table, rows, actual, outputs, baselines, notes, gallery)
+        return self.evaluation(targets, table, rows, actual, outputs, baselines, notes)
 
     def columns(self, preprocessing: Any) -> tuple[Column, ...]:
         return Column(name=FILE, kind="image"), Column(name=preprocessing.target.name, kind="category", role="target")
