@@ -76,7 +76,7 @@ def test_images_of_any_size(imported, tmp_path):
 def test_boxes_are_in_the_images_pixels(tmp_path):
     box_examples.write_shapes(tmp_path / "shapes", 8)
     net = network((64, 64, 3), "conv2d filters=4 kernel=8 stride=8", "detection", "non_max_suppression")
-    model = lw.train(tmp_path / "shapes", network=net, image_size=(64, 96), min_confidence=0.01, **QUICKLY)
+    model = lw.train(tmp_path / "shapes", network=net, image_size=(64, 96), min_confidence=0.001, **QUICKLY)
     randomised(model.network)
     exported = Onnx(model, tmp_path)
     image = photograph(tmp_path / "photo.png", (96, 64))
@@ -102,6 +102,9 @@ def test_text_classification(tmp_path):
 def test_text_embedding(tmp_path):
     write_bert(tmp_path)
     model = lw.import_model(tmp_path)
+    (tmp_path / "mine.tokenizer.json").write_text("{}")
+    with pytest.raises(lw.LayerwrightError, match="belongs to no export"):
+        export(model, tmp_path / "mine.onnx")
     exported, expected = Onnx(model, tmp_path), model.predict({"text": TEXTS}).columns
     assert_close(exported(input_ids=exported.ids(TEXTS))["prediction"], np.column_stack(list(expected.values())))
 

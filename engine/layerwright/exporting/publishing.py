@@ -63,11 +63,15 @@ def export(
     model, notes = as_exported(model, chosen.keeps_int8)
     ends = ENDS[task](model)
     writer = chosen.writer(ends)
+    companions = {path.with_suffix(f".{ending}"): text for ending, text in ends.companions(writer.varying).items()}
+    for companion in companions:
+        if companion.exists() and not (overwrite or path.exists()):
+            raise FileError(f"{companion} exists and belongs to no export. Choose another name for {path.name}.")
     with writing(path), TemporaryDirectory() as folder:
         draft = Path(folder, path.name)
         writer.write(draft)
-        for ending, text in ends.companions(writer.varying).items():
-            draft.with_suffix(f".{ending}").write_text(text, encoding="utf-8")
+        for companion, text in companions.items():
+            Path(folder, companion.name).write_text(text, encoding="utf-8")
         obstacle = writer.missing_runtime() if check else "no check was asked for"
         difference, verdict = (None, f"Unchecked: {obstacle}.") if obstacle else _checked(writer, draft)
         drafts = [draft, *sorted(set(Path(folder).iterdir()) - {draft})]

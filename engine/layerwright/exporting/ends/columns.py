@@ -41,7 +41,7 @@ def _spellings(levels: Sequence[str]) -> dict[str, int]:
     texts = [*levels, *MISSING_WORDS]
     for word in (*levels, *_TRUTH_WORDS):
         loose, decomposed = loose_value(word), unicodedata.normalize("NFD", word)
-        texts += [word.lower(), word.upper(), word.capitalize(), loose, f"{loose}.0", f" {word}", decomposed]
+        texts += [word.lower(), word.upper(), word.capitalize(), loose, f"{loose}.0", decomposed]
     read = tuple("" if is_missing(text, among_numbers=False) else tidy(text) for text in texts)
     codes = match_levels(Categories(read, np.arange(len(read))), levels).tolist()
     return {text: code for text, code in zip(texts, codes, strict=True) if code >= 0}
@@ -139,7 +139,7 @@ def made_up(variable: Variable, rows: int, random: np.random.Generator) -> np.nd
     odd = 1 + random.permutation(rows - 1)[:3]
     if variable.kind == "category":
         texts = random.choice(np.array(variable.levels, object), rows)
-        texts[odd] = ["", _UNSEEN, variable.levels[-1].upper()]
+        texts[odd] = ["", _UNSEEN, f"{variable.levels[-1].upper()} "]
         return texts
     values = random.uniform(variable.minimum, variable.maximum, rows)
     values[odd[:2]] = np.nan, variable.maximum + variable.scale

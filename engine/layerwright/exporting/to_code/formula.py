@@ -137,7 +137,7 @@ class FormulaWriter(Writer):
 def _as_written(given: Input, values: np.ndarray) -> list[Any]:
     """A formula knows each category by its one usual spelling."""
     usual = {text: given.levels[code] for text, code in given.spellings.items()}
-    return (np.vectorize(usual.get, [object])(values) if usual else values).tolist()
+    return (np.vectorize(lambda text: usual.get(text.strip()), [object])(values) if usual else values).tolist()
 
 
 def _described(symbol: str, given: Input) -> str:

@@ -90,9 +90,9 @@ def remark(text: str) -> str:
 def identifiers(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
     """Distinct names in lower-case ASCII, which no keyword has."""
     taken, found = {*reserved, *keyword.kwlist}, []
-    for name in names:
+    for number, name in enumerate(names, 1):
         letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
         word = "_".join(re.findall("[a-z0-9]+", letters))[:48]
-        found.append(distinct_name(word if word[:1].isalpha() else f"x{word}", taken))
+        found.append(distinct_name(word if word[:1].isalpha() else f"x{word or number}", taken))
         taken.add(found[-1])
     return found

@@ -33,6 +33,7 @@ class Builder:
         self.sizes: dict[str, str] = {}
         """For each size that varies, a value of one element that holds it."""
         self._taken = {each.name for each in self.computation.inputs}
+        self._read: set[str] = set()
         self._serials = count()
         self._values: dict[Tensor, dict[np.dtype, str]] = {}
         self._constants: dict[tuple[Any, ...], str] = {}
@@ -47,6 +48,7 @@ class Builder:
 
     def node_with(self, outputs: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
         names = [self.fresh(kind) for _ in range(outputs)]
+        self._read.update(inputs)
         self.graph.node.append(helper.make_node(kind, inputs, names, name=names[0], **attributes))
         return names
 
@@ -69,6 +71,13 @@ class Builder:
         if key:
             self._constants[key] = name
         return name
+
+    def drop_unread_constants(self) -> None:
+        """Runtimes warn of them."""
+        constants = self.model.graph.initializer
+        for index in reversed(range(len(constants))):
+            if constants[index].name not in self._read:
+                del constants[index]
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.node("Cast", value, to=element_type(dtype))

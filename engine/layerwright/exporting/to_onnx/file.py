@@ -105,6 +105,7 @@ def _lowered(traces: Traces) -> Builder:
     builder.section, builder.number = "output", outside
     for output in computation.outputs:
         _add_output(builder, output)
+    builder.drop_unread_constants()
     model = builder.model
     model.ir_version, model.producer_name, model.graph.name = IR_VERSION, SIGNATURE, "model"
     model.opset_import.append(helper.make_opsetid("", OPSET))
@@ -135,11 +136,22 @@ def _add_input(builder: Builder, given: Input) -> None:
                 builder.graph.node[-1].name = f"{size} is {longest} at most"
             builder.sizes[size] = extent
     if given.kind == "category":
-        spellings = {"keys_strings": list(given.spellings), "values_int64s": list(given.spellings.values())}
+        codes = _with_spaces(given)
+        spellings = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
         value = builder.node("LabelEncoder", value, domain=_MACHINE_LEARNING, default_int64=-1, **spellings)
     if dtype != (needed := builder.type_of(given.tensor.dtype)):
         value = builder.cast(value, needed)
     builder.write(given.tensor, value)
+
+
+def _with_spaces(given: Input) -> dict[str, int]:
+    """ONNX can't trim text, so the spellings include a space after a comma, and cells that are filled to a width."""
+    width = max(map(len, given.levels))
+    return {
+        text: code
+        for word, code in given.spellings.items()
+        for text in (word, f" {word}", f"{word} ", f" {word} ", word.ljust(width))
+    }
 
 
 def _add_output(builder: Builder, output: Output) -> None:
@@ -152,5 +164,6 @@ def _add_output(builder: Builder, output: Output) -> None:
     elif output.kind == "whole":
         value, dtype = builder.cast(value, np.int64), np.dtype(np.int64)
     name = distinct_name(output.name, (each.name for each in (*graph.input, *graph.output)))
-    graph.node.append(helper.make_node("Identity", [value], [name], name=builder.fresh("Identity")))
+    builder.node("Identity", value)
+    graph.node[-1].output[0] = name
     graph.output.append(helper.make_tensor_value_info(name, element_type(dtype), axes))
