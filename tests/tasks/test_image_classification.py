@@ -65,7 +65,7 @@ def test_scores_baselines_and_mistakes(trained, tmp_path):
     assert scores.metrics["accuracy"] == scores.baselines["linear"]["accuracy"] == 0.9
     assert scores.baselines["majority"]["accuracy"] <= 0.6
     (mistake,) = scores.views[-1].pictures
-    assert mistake.caption.startswith("2, taken for 10") and mistake.caption.endswith("2/misfiled.jpg")
+    assert mistake.caption.startswith("2 as 10") and mistake.caption.endswith("2/misfiled.jpg")
     with pytest.raises(DataError, match="no class folders"):
         model.evaluate(tmp_path / "new" / "2")
 
@@ -187,6 +187,8 @@ def test_pretrained_models_are_imported_and_started_from(trained, tmp_path):
     whole = lw.load(tmp_path / "whole", threads=1)
     assert whole.preprocessing.crop.share == 0.95 and whole.preprocessing.target.levels == ("0", "1", "2")
     assert whole.predict(folder / "new" / "2").names[-1] == "probability_2"
+    with pytest.raises(DataError, match="--pretrained"):
+        lw.train(folder / "train", from_model=whole)
     prepared = prepare(folder / "train", pretrained=str(source))
     network = lw.Network(graph=TASK.starter_graph(prepared))
     TASK.start(network, prepared)

@@ -1,6 +1,5 @@
 """Reading a folder of images: with a folder for each class, with box labels, or with no labels at all."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from layerwright.core.errors import DataError
 from layerwright.data.boxes import read_boxed
-from layerwright.data.image_table import ImageTable
+from layerwright.data.image_table import PART, ImageTable, part_named
 from layerwright.data.images import (
     IMAGE_SUFFIXES,
     ImageFile,
@@ -23,13 +22,7 @@ from layerwright.data.images import (
 from layerwright.data.options import ReadOptions, counted, option
 from layerwright.data.table import Categories, Table
 
-LABEL, PART, SUBFOLDER = "label", "part", "subfolder"
-
-_PART_WORDS = {
-    "training": r"train(ing)?",
-    "validation": r"val(id(ation)?)?|dev|eval(uation)?",
-    "test": r"test(ing)?|hold_?out",
-}
+LABEL, SUBFOLDER = "label", "subfolder"
 
 Folders = list[str]
 """Those on the way to a file."""
@@ -110,11 +103,6 @@ def _unwrapped(paths: list[Folders]) -> list[Folders]:
 def _parts(paths: list[Folders]) -> dict[str, str]:
     """The outer folders that are named as parts of a split. One such name may well be a class: train, bus, car."""
     names = dict.fromkeys(path[0] for path in paths if path)
-    parts = {
-        name: part
-        for name in names
-        for part, words in _PART_WORDS.items()
-        if re.fullmatch(rf"(?i)(.*[ _.-])?({words})([ _.-]?(set|data|images|[0-9]+))?", name)
-    }
+    parts = {name: part for name in names if (part := part_named(name))}
     has_classes = any(len(path) > 1 and path[0] in parts for path in paths)
     return parts if len(set(parts.values())) > 1 and (has_classes or len(parts) == len(names)) else {}

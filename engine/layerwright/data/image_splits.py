@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from layerwright.core.errors import DataError
-from layerwright.data.folders import PART
-from layerwright.data.image_table import ImageTable
+from layerwright.data.image_table import PART, ImageTable
 from layerwright.data.options import counted
-from layerwright.data.splits import Split, SplitSettings, split_rows
+from layerwright.data.splits import Fold, Split, SplitSettings, split_rows
 from layerwright.data.table_splits import split_table
 
 
@@ -19,7 +18,7 @@ def split_images(
     validation, test = (rows_in_part(table, rows, part) for part in ("validation", "test"))
     rest = np.setdiff1d(rows, [*validation, *test])
     if not rest.size:
-        raise DataError(f"{table.source} has no class folders for training, only for validation or testing.")
+        raise DataError(f"{table.source} has no images for training, only for validation or testing.")
     settings = settings.replace(validation=settings.validation * (not validation.size))
     settings = settings.replace(test=settings.test * (not test.size))
     originals = _originals([(file.checksum, kind) for file, kind in zip(table.files, classes, strict=True)], rest)
@@ -32,7 +31,8 @@ def split_images(
         if (copies := np.flatnonzero(originals != rest)).size:
             pair = _pair(table, rest[copies[0]], originals[copies[0]])
             notes.append(f"Kept {counted(copies.size, 'duplicate')} on the original's side of the split ({pair}).")
-    split = Split(split.training, np.union1d(split.validation, validation), np.union1d(split.test, test))
+    test = split.test if isinstance(settings, Fold) else np.union1d(split.test, test)
+    split = Split(split.training, np.union1d(split.validation, validation), test)
     first = _originals([file.checksum for file in table.files], rows)
     if (torn := np.flatnonzero(classes[first] != classes[rows])).size:
         pair = _pair(table, rows[torn[0]], first[torn[0]])

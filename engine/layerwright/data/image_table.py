@@ -1,5 +1,6 @@
 """Image files as a table."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,13 @@ from layerwright.data.table import Kind, Table
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-FILE = "file"
+FILE, PART = "file", "part"
+
+_PART_WORDS = {
+    "training": r"train(ing)?",
+    "validation": r"val(id(ation)?)?|dev|eval(uation)?",
+    "test": r"test(ing)?|hold_?out",
+}
 
 
 class ImageTable(Listed):
@@ -43,6 +50,14 @@ class ImageTable(Listed):
         file = self.files[row]
         scale = min(1, longest / max(file.width, file.height))
         return as_picture(decode(file.path, (max(1, round(file.width * scale)), max(1, round(file.height * scale)))))
+
+
+def part_named(folder_name: str) -> str:
+    """The part of a split that a folder's name stands for, or ''."""
+    for part, words in _PART_WORDS.items():
+        if re.fullmatch(rf"(?i)(.*[ _.-])?({words})([ _.-]?(set|data|images|[0-9]+))?", folder_name):
+            return part
+    return ""
 
 
 def require_images(table: Table) -> ImageTable:

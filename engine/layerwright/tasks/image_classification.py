@@ -14,6 +14,7 @@ from layerwright.core.properties import prop
 from layerwright.core.shapes import format_shape
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.augmentation import Mirror
+from layerwright.data.categories import match_levels
 from layerwright.data.folders import LABEL, ClassFolders, training_notes
 from layerwright.data.image_splits import leak_note, rows_in_part, split_images
 from layerwright.data.image_table import FILE, ImageTable, require_images
@@ -87,6 +88,11 @@ class ImageClassification(Labels, Task):
         parts = split_images(images, rows, labels.codes, split, seed, notes)
         if preprocessing is None:
             preprocessing = self._fitted(images, parts.training, settings or self.settings, notes)
+        elif preprocessing.crop and (match_levels(labels, preprocessing.target.levels)[rows] < 0).any():
+            raise DataError(
+                f"That model was imported with its own classes. To teach it those of {table.source},"
+                f" give {preprocessing.pretrained} to {option('pretrained')} instead."
+            )
         return Prepared(table, preprocessing, parts, preprocessing.shape, (preprocessing.classes,), tuple(notes))
 
     def _fitted(self, table: ImageTable, rows: np.ndarray, settings: Any, notes: list[str]) -> ImagePreprocessing:
