@@ -22,4 +22,4 @@ def test_a_dropped_file_trains_and_answers(user, tmp_path, task):
     trial.text.setPlainText("Zażółć 🙂 my parcel")
     user.click("Try")
     user.finish_jobs()
-    assert trial.answer.toPlainText() and not trial.notice.text()
+    assert trial.answer.toPlainText() and not trial.notice.text
