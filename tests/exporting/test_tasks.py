@@ -117,7 +117,7 @@ def test_a_language_model_continues_alike(write, tmp_path):
     else:
         (tmp_path / "story.txt").write_text("the cat sat on the mat\n" * 30)
         net = network((16,), "embedding width=8 positions=learned", "attention causal=true", "dense")
-        model = lw.train(tmp_path / "story.txt", task="language_modeling", network=net, context=16, **QUICKLY)
+        model = lw.train(tmp_path / "story.txt", task="language_modeling", network=net, max_length=16, **QUICKLY)
     exported = Onnx(model, tmp_path)
     ids = exported.ids(["the cat"])
     np.testing.assert_array_equal(ids[0], model.preprocessing.prompt("the cat"))
