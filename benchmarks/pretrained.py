@@ -42,7 +42,10 @@ TEXTS = [
 ]
 SIZES = {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"num_key_value_heads": 2, "max_position_embeddings": 64}
+LLAMA3 = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "original_max_position_embeddings": 32}
+LLAMA3 |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
 VARIANTS = {
+    "llama 3": ("llama", SIZES | {"rope_parameters": LLAMA3}),
     "llama, untied, with biases": ("llama", SIZES | {"attention_bias": True, "tie_word_embeddings": False}),
     "mistral": ("mistral", SIZES | {"sliding_window": 40}),
     "qwen2": ("qwen2", SIZES | {"tie_word_embeddings": True}),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import layerwright as lw
 from layerwright.pretrained import NotDownloaded, download, open_pretrained
+from layerwright.pretrained.opening import read_blueprint
 from tests.pretrained.checkpoints import (
     CHAT,
     change_json,
@@ -138,6 +139,18 @@ def test_text_facts(tmp_path):
     assert "is a language model, and this task needs a text encoder" in refusal(
         tmp_path, lambda folder: open_pretrained(folder, "text_embedding")
     )
+
+
+def test_the_config_of_a_large_llama_3_makes_a_valid_graph(tmp_path):
+    write_llama(tmp_path)
+    scaling = {"rope_type": "llama3", "factor": 32, "low_freq_factor": 1, "high_freq_factor": 4}
+    sizes = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 8, "intermediate_size": 8192}
+    sizes |= {"num_hidden_layers": 16, "vocab_size": 128256, "max_position_embeddings": 131072}
+    change_json(tmp_path / "config.json", rope_scaling=scaling | {"original_max_position_embeddings": 8192}, **sizes)
+    graph = read_blueprint(tmp_path)[1]
+    assert (graph.parameter_count, graph.shape("input")) == (1_235_814_400, (16384,))
+    assert graph["block_16"].layer.rotary_scaling == (32, 1, 4, 8192)
+    assert "to predict" in str(lw.Network(graph=graph).summary())
 
 
 def test_only_download_uses_the_network_and_only_for_what_is_needed(hub):

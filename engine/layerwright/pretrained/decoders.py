@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from layerwright.core.shapes import MAX_ELEMENTS
 from layerwright.layers import Dense, Embedding, LayerNorm, RmsNorm, TransformerBlock
 from layerwright.pretrained.blueprint import FEATURES, Blueprint, activation
 from layerwright.pretrained.config import Config, Count, Depth, Positive, Rate
@@ -12,6 +13,7 @@ from layerwright.pretrained.facts import read_text_facts
 HEAD_KEY = "lm_head.weight"
 
 _MISTRAL_WINDOW = 4096
+_LLAMA3_SCALING = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
 
 
 def gpt2(config: Config) -> Blueprint:
@@ -69,6 +71,8 @@ def llama(config: Config) -> Blueprint:
     if kind == "mistral" and config.values.get("sliding_window", _MISTRAL_WINDOW):
         # Within one window's length, a window changes nothing.
         context = min(context, config.get("sliding_window", Count, _MISTRAL_WINDOW))
+    # The graph gives logits at every step of its context, and they must fit in one tensor.
+    context = min(context, 1 << (MAX_ELEMENTS // config.get("vocab_size", Count)).bit_length() - 1)
     facts = read_text_facts(config, context)
     plan = Blueprint("llama", "language_modeling", (context,), facts, r".*\.rotary_emb\.inv_freq")
     output_bias, feed_forward_bias = config.get("attention_bias", bool, False), config.get("mlp_bias", bool, False)
@@ -102,12 +106,19 @@ def llama(config: Config) -> Blueprint:
 
 def _rotation(config: Config) -> dict[str, object]:
     """Newer configs gather all of it in rope_parameters."""
-    rope = Config(config.path, {**config.values, **config.part("rope_parameters").values})
-    rope.choice("rope_scaling", None)
-    rope.choice("rope_type", "default")
+    scaling = config.part("rope_scaling").values
+    if scaling and scaling.get("rope_type") not in ("default", "llama3"):
+        config.choice("rope_scaling", None)
+    rope = Config(config.path, {**config.values, **config.part("rope_parameters").values, **scaling})
+    scaled = rope.choice("rope_type", "default", "llama3") == "llama3"
+    rope.choice("type", "llama3" if scaled else "default")
     rope.choice("rope_interleaved", False)
     rope.choice("partial_rotary_factor", 1.0)
-    return {"rotary": True, "rotary_base": rope.get("rope_theta", Positive, 10000.0)}
+    return {
+        "rotary": True,
+        "rotary_base": rope.get("rope_theta", Positive, 10000.0),
+        "rotary_scaling": tuple(rope.get(key, Positive) for key in _LLAMA3_SCALING if scaled),
+    }
 
 
 def _add_head(plan: Blueprint, vocabulary: int, tied: bool) -> None:

@@ -137,7 +137,7 @@ def download(source: PathLike, task: str | None = None) -> Pretrained:
         folder = fetch(name, DESCRIPTIONS)
         if not (folder / CONFIG).is_file():
             raise FileError(f"{name} has no {CONFIG}, so it isn't a model that Layerwright can read.")
-        _require_task(name, _blueprint(folder)[0].task, task)
+        _require_task(name, read_blueprint(folder)[0].task, task)
         _require_weights(name, fetch(name, weight_files(folder)))
     return open_pretrained(name, task)
 
@@ -153,14 +153,14 @@ def weight_format(precision: str) -> str | None:
 @lru_cache(maxsize=4)
 def _open(source: str, folder: Path, stamps: object) -> Pretrained:
     """The stamps tell a changed folder from the one that is remembered."""
-    plan, graph = _blueprint(folder)
+    plan, graph = read_blueprint(folder)
     if is_hub_name(source) and not all((folder / name).is_file() for name in weight_files(folder)):
         raise NotDownloaded(source)
     _require_weights(source, folder)
     return Pretrained(source, graph, plan, Weights(folder, plan, graph))
 
 
-def _blueprint(folder: Path) -> tuple[Blueprint, Graph]:
+def read_blueprint(folder: Path) -> tuple[Blueprint, Graph]:
     config = Config.read(folder / CONFIG)
     config.choice("auto_map", None, {})
     config.choice("quantization_config", None)
