@@ -17,7 +17,7 @@ from layerwright.tasks.detection.augmentation import mirrored, moved
 from layerwright.tasks.detection.scores import match_classes, overlaps, scores_of
 from layerwright_resources.box_examples import SHAPES, write_shapes
 from tests.data.samples import read_rows
-from tests.data.test_boxes import BUS, CAR, blank, put, voc
+from tests.data.test_boxes import BUS, CAR, SIZE, blank, put, voc
 
 COLUMNS = ["file", "prediction", "confidence", "x_min", "y_min", "x_max", "y_max"]
 
@@ -157,7 +157,7 @@ def test_classes_are_matched_by_name_or_else_by_number(model, shapes, tmp_path):
 @pytest.mark.parametrize(("capitals", "classes", "note"), [(1, 2, "is taken to be 'car'"), (6, 3, "separate classes")])
 def test_two_spellings_of_a_class_are_reported_before_training(tmp_path, capitals, classes, note):
     for number in range(12):
-        blank(tmp_path / f"{number}.png")
+        put(tmp_path / f"{number}.png", Image.new("L", SIZE, number))
         put(tmp_path / f"{number}.xml", voc([("Car" if number < capitals else "car", *CAR[1:]), BUS]))
     project = lw.Project.from_data(tmp_path)
     assert project.task == "object_detection" and project.graph["detection"].layer.classes == classes
@@ -167,7 +167,7 @@ def test_two_spellings_of_a_class_are_reported_before_training(tmp_path, capital
 def test_the_starter_follows_the_boxes(tmp_path):
     def project_for(side):
         for number in range(4):
-            blank(tmp_path / str(side) / f"{number}.png", (900, 600))
+            put(tmp_path / str(side) / f"{number}.png", Image.new("L", (900, 600), number))
             put(tmp_path / str(side) / f"{number}.xml", voc([("car", 0, 0, side, side)], (900, 600)))
         return lw.Project.from_data(tmp_path / str(side))
 
@@ -176,6 +176,15 @@ def test_the_starter_follows_the_boxes(tmp_path):
     assert len(large.graph.find("residual_block")) > len(small.graph.find("residual_block"))
     views = find_task(small.task).preview(small.prepare(small.read_table()))
     assert [len(view.pictures) for view in views] == [3, 3]
+
+
+def test_folders_named_as_parts_are_the_split(tmp_path):
+    for seed, (part, count) in enumerate({"train": 8, "valid": 3, "test": 2}.items()):
+        write_shapes(tmp_path / part, count, seed)
+    project = lw.Project.from_data(tmp_path)
+    prepared = project.prepare(table := project.read_table())
+    folders = [{table.file_names[row].split("/")[0] for row in rows} for rows in vars(prepared.split).values()]
+    assert folders == [{"train"}, {"valid"}, {"test"}] and prepared.preprocessing.numbered == tuple(SHAPES)
 
 
 def test_ones_own_network_may_have_any_grid(shapes):

@@ -1,5 +1,6 @@
 """Finding the objects in an image, each with its class and a box around it."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +11,11 @@ from layerwright.core.errors import DataError
 from layerwright.core.shapes import Shape
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.boxes import BOXES, Boxes, BoxTable
+from layerwright.data.image_splits import leak_note, split_images
 from layerwright.data.image_table import FILE, require_images
 from layerwright.data.images import as_picture, naming
 from layerwright.data.options import counted, shown
 from layerwright.data.pixels import Pixels
-from layerwright.data.table_splits import split_table
 from layerwright.graph import Graph, Problem
 from layerwright.layers import Detection
 from layerwright.network import Network
@@ -60,7 +61,7 @@ class ObjectDetection(Task):
         if len(rows) < MIN_ROWS:
             raise DataError(f"{table.source} has {counted(len(rows), 'labelled image')}; training needs {MIN_ROWS}.")
         notes: list[str] = []
-        parts = split_table(table, columns, rows, split, seed, _rarest_classes(table, rows))
+        parts = split_images(table, rows, _rarest_classes(table), split, seed, notes)
         fitted = preprocessing or DetectionPreprocessing.fit(table, parts.training, settings or self.settings, notes)
         if preprocessing and (new := fitted.true_boxes(table, rows)[1][len(fitted.classes) :]):
             raise DataError(
@@ -70,7 +71,12 @@ class ObjectDetection(Task):
         grid = (fitted.height // CELL, fitted.width // CELL, FIRST_LOGIT + len(fitted.classes))
         return Prepared(table, fitted, parts, fitted.shape, grid, tuple(notes))
 
+    def check_validation(self, prepared: Prepared, validation: Table) -> None:
+        for note in leak_note(require_images(prepared.table), prepared.split.training, *_labelled(validation, None)):
+            logging.getLogger("layerwright").warning("%s", note)
+
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> BoxStream:
+        notes += table.notes
         table, rows = _labelled(table, rows)
         return BoxStream(preprocessing, [table.files[row] for row in rows], preprocessing.true_boxes(table, rows)[0])
 
@@ -198,9 +204,9 @@ def _labelled(table: Table, rows: np.ndarray | None) -> tuple[BoxTable, np.ndarr
     return table, rows
 
 
-def _rarest_classes(table: BoxTable, rows: np.ndarray) -> np.ndarray:
+def _rarest_classes(table: BoxTable) -> np.ndarray:
     """Each image's rarest class, or -1. As strata, they share out rare classes and keep each in training."""
-    present = [set(boxes.labels.tolist()) for row in rows if (boxes := table.boxes[row]) is not None]
+    present = [set(boxes.labels.tolist() if boxes else ()) for boxes in table.boxes]
     images = Counter(label for labels in present for label in labels)
     return np.array([min(sorted(labels), key=images.__getitem__, default=-1) for labels in present])
 

@@ -12,9 +12,10 @@ from layerwright.data.boxes.labels import MAX_BOXES, MAX_CLASSES, Boxes
 from layerwright.data.boxes.pairing import Labelling, Marks, labels_beside
 from layerwright.data.boxes.voc import read_voc
 from layerwright.data.boxes.yolo import read_yolo
-from layerwright.data.image_table import ImageTable
+from layerwright.data.image_table import PART, ImageTable, part_named
 from layerwright.data.images import ImageFile, naming, relative_name
 from layerwright.data.options import ReadOptions, counted
+from layerwright.data.table import Kind
 
 BOXES = "boxes"
 
@@ -46,7 +47,11 @@ class BoxTable(ImageTable):
             raise DataError(f"The labels of {path} have {len(self.classes):,} classes; the limit is {MAX_CLASSES:,}.")
         self.boxes, findings = _checked(path, files, labelling, self.classes)
         cells = {BOXES: list(map(self._summary, self.boxes))}
-        super().__init__(path, files, options, [*notes, *findings], cells=cells, kinds={BOXES: "boxes"}, target=BOXES)
+        kinds: dict[str, Kind] = {BOXES: "boxes"}
+        parts = [next(filter(None, map(part_named, file.path.relative_to(path).parts[:-1])), "") for file in files]
+        if "training" in parts and {"validation", "test"} & set(parts):
+            cells[PART], kinds[PART] = parts, "category"
+        super().__init__(path, files, options, [*notes, *findings], cells, kinds, BOXES)
 
     def _summary(self, boxes: Boxes | None) -> str:
         if boxes is None:
