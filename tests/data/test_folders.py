@@ -51,6 +51,11 @@ def test_folders_without_classes(tmp_path):
     assert read_table(tmp_path / "flat" / "L1-0.png").rows() == [("L1-0.png",)]
 
 
+def test_an_empty_class_folder_is_named(tmp_path):
+    (tmp_path / "fish").mkdir()
+    assert laid_out(tmp_path, "cat", "dog").notes == ("There is nothing in fish/.",)
+
+
 def test_a_folder_without_images_is_refused(tmp_path):
     (tmp_path / "photo.heic").touch()
     with pytest.raises(DataError, match=r"no images.*photo\.heic"):

@@ -52,6 +52,8 @@ def read_images(path: Path, options: ReadOptions) -> Table:
         )
     files, notes = check_images(listing.images, path)
     boxed = read_boxed(path, files, listing.others, options, notes + skipped_note(listing.hidden, path))
+    if listing.empty:
+        notes.append(f"There is nothing in {naming([relative_name(each, path) + '/' for each in listing.empty])}.")
     return boxed or _with_classes(path, files, options, notes + skipped_note(listing.others + listing.hidden, path))
 
 

@@ -83,6 +83,7 @@ class Listing:
     others: list[Path]
     hidden: list[Path]
     """Hidden files, and the folders that systems and archivers leave behind."""
+    empty: list[Path]
 
 
 def is_image(path: Path) -> bool:
@@ -95,11 +96,13 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def list_folder(folder: Path) -> Listing:
-    listing = Listing([], [], [])
+    listing = Listing([], [], [], [])
 
     def visit(current: Path, above: set[Path]) -> None:
         with reading(current), os.scandir(current) as found:
             entries = sorted(found, key=lambda entry: natural_order(entry.name))
+        if not entries:
+            listing.empty.append(current)
         for entry in entries:
             path = current / entry.name
             if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
