@@ -12,8 +12,8 @@ import pytest
 
 import layerwright as lw
 from layerwright.cli import main
-from layerwright.core.errors import DataError
-from layerwright.workflows.searching import search, source
+from layerwright.core.errors import DataError, DeviceError
+from layerwright.workflows.searching import list_searches, search, source
 from tests.data.samples import write
 from tests.workflows.searches import small_project
 
@@ -30,7 +30,7 @@ def wait_for(condition):
 
 @pytest.fixture
 def cluster(tmp_path):
-    """The scheduler's address, and the workers by process id."""
+    """A client, the scheduler's address and process, and the workers by process id."""
     from distributed import Client
 
     with ExitStack() as stack:
@@ -42,16 +42,16 @@ def cluster(tmp_path):
             return process
 
         file = tmp_path / "scheduler.json"
-        start("scheduler", "--port", "0", "--scheduler-file", file)
+        scheduler = start("scheduler", "--port", "0", "--scheduler-file", file)
         options = ["--scheduler-file", file, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
         workers = [start("worker", *options) for _ in range(2)]
         with Client(scheduler_file=file, set_as_default=False, timeout=200) as client:
             client.wait_for_workers(2)
-            yield client, json.loads(file.read_text())["address"], {worker.pid: worker for worker in workers}
+            yield client, json.loads(file.read_text())["address"], scheduler, {worker.pid: worker for worker in workers}
 
 
 def test_a_search_outlives_a_worker_and_needs_no_shared_disk(cluster, tmp_path):
-    client, address, workers = cluster
+    client, address, scheduler, workers = cluster
     mark = tmp_path / "training"
 
     @lw.register_layer
@@ -102,6 +102,16 @@ def test_a_search_outlives_a_worker_and_needs_no_shared_disk(cluster, tmp_path):
     }
     assert search(project, vary="epochs=100000000", cluster=address, **hooks).stopped
     wait_for(lambda: not executing())
+
+    # Losing the scheduler is no failure of the trial.
+    with pytest.raises(DeviceError, match="was lost"):
+        search(
+            project,
+            vary="epochs=100000000",
+            cluster=address,
+            should_stop=lambda: not scheduler.poll() and executing() and scheduler.kill(),
+        )
+    assert [trial.state for trial in list_searches(project)[-1].trials[:2]] == ["complete", "running"]
 
 
 def test_an_address_that_is_none_is_refused(tmp_path, capsys):

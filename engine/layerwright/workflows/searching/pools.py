@@ -127,8 +127,12 @@ class ClusterPool(Pool):
 
     @property
     def capacity(self) -> int:
-        self._require_scheduler()
-        slots = sum(self._client.nthreads().values())
+        if self._client.status != "running":
+            raise self._loss
+        try:
+            slots = sum(self._client.nthreads().values())
+        except OSError:
+            raise self._loss from None
         return min(slots, self._workers or slots)
 
     def submit(self, trial: Trial, work: Work) -> None:
@@ -142,7 +146,8 @@ class ClusterPool(Pool):
         self._news.wait(seconds)
         self._news.clear()
         for future in [future for future in self.running if future.done()]:
-            self._require_scheduler(future.status in ("cancelled", "lost"))
+            if future.status in ("cancelled", "lost"):
+                raise self._loss
             trial, error = self.running.pop(future), future.exception()
             if isinstance(error, distributed.KilledWorker):
                 yield trial.failed(_DIED)
@@ -150,11 +155,15 @@ class ClusterPool(Pool):
                 yield trial.failed(error) if error else future.result()
 
     def close(self) -> None:
-        self._client.close()
+        from distributed.utils import silence_logging_cmgr
 
-    def _require_scheduler(self, lost: bool = False) -> None:
-        if lost or self._client.status != "running":
-            raise DeviceError(f"The scheduler at {self._address} was lost. Search again to go on from here.")
+        # A client that is trying to reconnect logs its end with a traceback.
+        with silence_logging_cmgr(logging.CRITICAL):
+            self._client.close()
+
+    @property
+    def _loss(self) -> DeviceError:
+        return DeviceError(f"The scheduler at {self._address} was lost. Search again to go on from here.")
 
 
 def _same(source: Source) -> Source:
