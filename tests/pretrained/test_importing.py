@@ -12,7 +12,14 @@ from layerwright.cli import main
 from layerwright.pretrained import NotDownloaded
 from tests.data.samples import read_rows
 from tests.pretrained import originals
-from tests.pretrained.checkpoints import WORDS, write_bert, write_gpt2, write_labelled_texts, write_llama
+from tests.pretrained.checkpoints import (
+    WORDS,
+    changed_layers,
+    write_bert,
+    write_gpt2,
+    write_labelled_texts,
+    write_llama,
+)
 from tests.pretrained.hub import Hub
 
 
@@ -91,7 +98,8 @@ def test_an_imported_encoder_says_how_to_fine_tune_it(run, hub, tmp_path):
         assert "use --pretrained owner/bert" in run(f"train texts.csv {option} model --out tuned", 2)
     assert "no target to score" in run("evaluate model texts.csv", 2)
     shutil.rmtree(hub.cache)
-    run("train texts.csv --pretrained owner/bert --out tuned --epochs 1")
+    run("train texts.csv --pretrained owner/bert --out tuned --epochs 1 --freeze block_1")
+    assert changed_layers(lw.load("model").network, lw.load("tuned").network) == {"block_2"}
     assert json.loads(run("info tuned --json"))["pretrained"] == "owner/bert"
 
 

@@ -96,6 +96,7 @@ def train(
     from_model: Annotated[Path | None, valued("MODEL", "Go on training this model.", "--from")] = None,
     epochs: Annotated[int | None, valued("N", "Passes over the training rows.")] = None,
     max_seconds: Annotated[float | None, valued("S", "A time budget, which the schedule fits itself to.")] = None,
+    freeze: Annotated[str | None, valued("LABEL", "Train only the layers after this one, such as features.")] = None,
     members: Annotated[int | None, valued("N", "Train an ensemble of this many networks.")] = None,
     loss: Annotated[str | None, valued("NAME", "Such as mse, mae, huber or cross_entropy.")] = None,
     optimizer: Annotated[str | None, valued("NAME", "Such as adam, sgd, lbfgs or levenberg_marquardt.")] = None,
@@ -266,7 +267,9 @@ def info(model: ModelFolder, as_json: AsJson = False) -> None:
     counts = [f"{count:,} {name}" for name, count in Counter(formats.values()).items()]
     facts["formats"] = (listed if len(listed) <= _MOST_TENSORS_LISTED else counts) or "all fp32"
     for name, value in facts.items():
-        text = ", ".join(value) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value
+        text = (
+            ", ".join(map(str, value)) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value
+        )
         print(f"{name.replace('_', ' '):16} {'none' if text in (None, '') else text}")
     print(f"\n{loaded.network.summary()}")
 

@@ -59,6 +59,7 @@ def train(
     seed: int = 0,
     learning_rate: float | None = None,
     members: int | None = None,
+    freeze: str | None = None,
     on_progress: OnProgress | None = None,
     should_stop: ShouldStop | None = None,
     **options: Any,
@@ -69,6 +70,7 @@ def train(
     to hold out. `network` is one's own network, of which a copy is trained; `from_model` goes on from a model's weights
     and preprocessing. With `out` the model is saved there, and training keeps a checkpoint for `resume` beside it.
     `members` trains that many copies of the starter network as one ensemble.
+    `freeze` is the label of a layer that stays as it is, with all that come before it.
     `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`;
     and those of the task's settings, such as `false_alarm_rate`, or `pretrained`, whose model is downloaded.
     """
@@ -148,6 +150,8 @@ def train(
     if learning_rate is not None:
         settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
     trained = _network(job, prepared, settings, network, members, notes)
+    if freeze is not None:
+        trained.update_graph(trained.graph.frozen_up_to(freeze))
     trained.compile(**dict(compute), seed=seed)
     if network is None:
         job.start(trained, prepared)
@@ -159,15 +163,14 @@ def train(
 
 
 def _require_trainable(model: Model) -> None:
+    source = getattr(model.preprocessing, "pretrained", None)
     if model.task and not model.task.trains:
-        source = model.task.facts(model.preprocessing).get("pretrained", "NAME")
         raise PropertyError(
             f"That model is for {model.task.name}, which isn't trained. To fine-tune its network on labelled data, "
             f"use --pretrained {source} (pretrained=) in place of --from."
         )
-    model.network.runtime.store.require_master(
-        f"it can't be trained; if it was imported, fine-tune the original with {option('pretrained')}"
-    )
+    instead = f"; --pretrained {source} fine-tunes its original" if source else ""
+    model.network.runtime.store.require_master(f"it can't be trained{instead}")
 
 
 def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings, dict[str, Any], dict[str, Any]]:
