@@ -66,6 +66,11 @@ def test_a_mixture_adds_up_exactly():
     assert found == approx((wanted - 0.04).clip(0), abs=2e-3)
 
 
+def test_equalities_that_leave_one_point():
+    found = optimize(BOWL, minimize="y", constraints=["a + b = 1", "2a + 2b = 2", "a - b = 0.5"])
+    assert values(found, "a", "b") == approx([0.75, 0.25])
+
+
 def test_whole_numbers_and_categories():
     bonus = np.array([0, 3, 1])
     spans = {"n": range(21), "x": (0, 1), "wood": ["ash", "elm", "oak"]}

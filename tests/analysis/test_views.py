@@ -73,7 +73,7 @@ def test_worst_rows_and_residuals():
     y = 2 * x + 5 * (x == 4) - 3 * (x == 7)
     scatter, worst = known(lambda x: 2 * x, {"x": (0, 10)}).evaluate({"x": x, "y": y}).views
     assert worst.header == ("data row", "actual", "predicted", "residual", "x")
-    assert worst.rows[:2] == (("41", "13", "8", "5", "4"), ("71", "11", "14", "-3", "7"))
+    assert np.array(worst.rows[:2], float) == approx(np.array([[41, 13, 8, 5, 4], [71, 11, 14, -3, 7]]), abs=1e-4)
     charts = fit_charts(scatter)
     assert charts["Residuals"].traces[0].y == approx(y - 2 * x, abs=1e-4)
     assert sum(charts["Spread of residuals"].traces[0].y) == 2 * 100

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFormLayout, QTabWidget, QWidget
 from layerwright.core.errors import DataError
 from layerwright.tasks import Task, find_task
 from layerwright.workflows.analysis.cross_validation import MAX_FOLDS
-from layerwright.workflows.analysis.importance import MAX_REPEATS, shuffling_task
+from layerwright.workflows.analysis.permutation import MAX_REPEATS, shuffling_task
 from layerwright.workflows.analysis.surface import Outline, table_task
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage
@@ -31,9 +31,9 @@ class ImportancePanel(Panel):
     def __init__(self, page: ModelPage) -> None:
         advice = "Shuffles one input at a time among the rows, and measures how much worse the score gets."
         super().__init__(page, exploring.importance, "Measure", "Importance of inputs", advice)
-        self.metric, self.repeats = Choice("Score"), counter("Shuffles", 1, MAX_REPEATS, 5)
+        self.score, self.repeats = Choice("Score"), counter("Shuffles", 1, MAX_REPEATS, 5)
         caution = "Inputs that carry the same information share their importance, so each may look small."
-        self.lay_out(_form({"Score": self.metric, "Shuffles": self.repeats}), label(caution, "help", wrap=True))
+        self.lay_out(_form({"Score": self.score, "Shuffles": self.repeats}), label(caution, "help", wrap=True))
 
     def require(self, task: Task) -> object:
         return shuffling_task(task)
@@ -41,10 +41,10 @@ class ImportancePanel(Panel):
     def reset(self) -> None:
         super().reset()
         evaluation = self.page.run and self.page.run.evaluation
-        self.metric.offer({None: "auto"} | {name: name for name in (evaluation.metrics if evaluation else ())}, None)
+        self.score.offer({None: "auto"} | {name: name for name in (evaluation.metrics if evaluation else ())}, None)
 
     def choices(self) -> dict[str, Any]:
-        metric = self.metric.currentText() if self.metric.currentIndex() > 0 else None
+        metric = self.score.currentText() if self.score.currentIndex() > 0 else None
         return {"metric": metric, "repeats": self.repeats.value()}
 
 
@@ -115,7 +115,11 @@ class ExplorePage(ModelPage):
             panel.changed.connect(self._offer_plot)
         self.tabs.currentChanged.connect(self._offer_plot)
         self._back = button("Back to held-out rows", self.forget_file)
-        buttons = [self._back, button("Use a file…", self.choose_file), context.button("save_plot", "plain")]
+        buttons: list[QWidget] = [
+            self._back,
+            button("Use a file…", self.choose_file),
+            context.button("save_plot", "plain"),
+        ]
         self.lay_out(buttons, card(self.tabs))
         self._outlined = 0
         """The request that the forms were last filled for."""

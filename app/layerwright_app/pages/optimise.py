@@ -118,5 +118,6 @@ class OptimisePanel(Panel):
 
     def _fetch_row(self, number: int) -> None:
         page = self.page
+        assert page.run is not None
         work = partial(exploring.outline, page.document.project, page.run, page.path, page.options, row=number or None)
         page.context.worker.submit(Job(work, page.if_current(self.inputs.hold_at), page.if_current(self.notice.say)))

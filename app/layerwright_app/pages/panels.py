@@ -35,7 +35,9 @@ MOST_ROWS = 10**9
 
 
 def counter(name: str, least: int, most: int, value: int, lowest_means: str = "") -> QSpinBox:
-    box = QSpinBox(minimum=least, maximum=most, value=value, specialValueText=lowest_means, keyboardTracking=False)
+    box = QSpinBox(minimum=least, maximum=most, value=value)
+    box.setSpecialValueText(lowest_means)
+    box.setKeyboardTracking(False)
     box.setAccessibleName(name)
     box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
     return box
@@ -155,7 +157,9 @@ class Panel(QWidget):
         suggestion = files.folder / f"{self.page.document.name}-{self._name.lower().replace(' ', '-')}.csv"
         if self.finding and (path := dialogs.file_to_save(self, "Save the table", suggestion, "CSV table (*.csv)")):
             data = self.page.document.project.data
-            files.attempt(partial(replace(self.finding, source=self.page.path or (data and data.path)).save, path))
+            files.attempt(
+                partial(replace(self.finding, source=self.page.path or (data.path if data else None)).save, path)
+            )
 
     def _set_job(self, job: Job | None) -> None:
         self._job = job

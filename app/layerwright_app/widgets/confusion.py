@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QModelIndex, Qt, Signal
+from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import (
     QAbstractItemView,
@@ -118,6 +118,8 @@ class ConfusionView(QWidget):
         self.caption.setText(title)
         self._holder.addWidget(samples or QWidget())
         self._below.show()
+        # Once the samples have taken their room, which may be where the cell was.
+        QTimer.singleShot(0, self, lambda: self.cells.scrollTo(self.cells.currentIndex()))
 
     def save(self, path: Path) -> None:
         names, counts = self.matrix.labels, self.matrix.counts

@@ -121,8 +121,11 @@ class Freedoms(QTableView):
         rows = []
         for variable, value in zip(outline.inputs, outline.values, strict=True):
             whole, varies = variable.kind != "category" and variable.whole, len(outline.inputs) <= MAX_FREE_INPUTS
-            chosen = earlier.get((variable.name, variable.kind), {"varies": varies, "whole": whole, "held": value})
-            rows.append(_Freedom(**chosen | {"variable": variable}))
+            chosen: dict[str, Any] = earlier.get(
+                (variable.name, variable.kind), {"varies": varies, "whole": whole, "held": value}
+            )
+            chosen["variable"] = variable
+            rows.append(_Freedom(**chosen))
         self._model.beginResetModel()
         self._model.rows, self._model.row_count = tuple(rows), len(rows)
         self._model.endResetModel()

@@ -25,7 +25,7 @@ SAVE_FILTER = "PNG image (*.png);;SVG drawing (*.svg);;CSV table (*.csv)"
 Rows = tuple[Sequence[str], Sequence[Sequence[object]]]
 """A header, and the rows below it."""
 
-_MOST_BARS = 20
+_MOST_BARS = 256
 _LEGEND_INDENT = 48
 
 
@@ -194,12 +194,11 @@ class Plot(pg.PlotWidget):
 
 
 class BarPlot(Plot):
-    """Level bars from the top down; of many, the first."""
+    """Level bars from the top down; of many, as many as fit, and the rest by dragging."""
 
     def __init__(self, bars: Bars) -> None:
         names, values = bars.names[:_MOST_BARS], np.array(bars.values[:_MOST_BARS])
-        some = f" (the first {len(names)} of {len(bars.names):,})" * (len(names) < len(bars.names))
-        super().__init__(bars.title, bars.value_title + some, "")
+        super().__init__(bars.title, bars.value_title, "")
         self.bars, places = bars, np.arange(len(names))
         self.addItem(pg.BarGraphItem(x0=0, x1=values, y=places, height=0.7, brush=SERIES[0], pen=pg.mkPen(None)))
         if bars.spreads:
@@ -210,7 +209,14 @@ class BarPlot(Plot):
         self.getAxis("left").setStyle(textFillLimits=[(0, 2)], tickLength=0)
         self.invertY(True)
         self.showGrid(x=True, y=False)
-        self.setMouseEnabled(y=False)
+        self.setMouseEnabled(x=False)
+        self.getViewBox().sigResized.connect(self._fit)
+
+    def _fit(self) -> None:
+        count, height = len(self.bars.names), self.getViewBox().height()
+        shown = int(np.clip(height // self.fontMetrics().height(), 1, count))
+        self.setYRange(-0.6, shown - 0.4, padding=0)
+        self.set_titles(self.bars.value_title + f" ({shown} of {count:,} shown; drag for more)" * (shown < count), "")
 
     def table(self) -> Rows:
         return ("name", self.bars.value_title), list(zip(self.bars.names, self.bars.values, strict=True))

@@ -88,17 +88,17 @@ def show_rows(
     remarks = [[texts[index] for texts in said.values()] for index in range(len(rows))]
     if isinstance(table, ImageTable):
         pictures = []
-        for row, remark in zip(rows.tolist(), remarks, strict=True):
+        for row, remark, (file,) in zip(rows.tolist(), remarks, table.rows_at(rows, table.names[:1]), strict=True):
             caption = "{} as {} ({})\n".format(*remark) if remark else ""
-            pictures.append(Picture.of(table.picture(row, _PICTURE_SIDE), caption + table.rows(row, 1)[0][0]))
+            pictures.append(Picture.of(table.picture(row, _PICTURE_SIDE), caption + file))
         return Gallery(title, tuple(pictures))
     answers = set(map(table.find, targets))
-    places = [place for place, name in enumerate(table.names) if name not in answers][:_SHOWN_COLUMNS]
-    lines = []
-    for row, remark in zip(rows.tolist(), remarks, strict=True):
-        (cells,) = table.rows(row, 1)
-        lines.append((f"{row + 1:,}", *remark, *(" ".join(cells[at][:_SHOWN_LETTERS].splitlines()) for at in places)))
-    return Listing(title, ("data row", *said, *(table.names[place] for place in places)), tuple(lines))
+    names = [name for name in table.names if name not in answers][:_SHOWN_COLUMNS]
+    lines = (
+        (f"{row + 1:,}", *remark, *(" ".join(cell[:_SHOWN_LETTERS].splitlines()) for cell in cells))
+        for row, remark, cells in zip(rows.tolist(), remarks, table.rows_at(rows, names), strict=True)
+    )
+    return Listing(title, ("data row", *said, *names), tuple(lines))
 
 
 def fit_charts(scatter: Scatter) -> dict[str, Chart]:

@@ -96,7 +96,7 @@ class Regression(TableTask):
         misses = np.abs(outputs - self.encode_targets(targets, actual)).max(axis=1)
         worst = np.argsort(-misses, kind="stable")[:MOST_SHOWN]
         said = {
-            what + f" {name}" * (len(targets) > 1): [f"{value:.6g}" for value in values]
+            what + f" {name}" * (len(targets) > 1): [f"{value:.7g}" for value in values]
             for name, a, p in pairs
             for what, values in (("actual", a[worst]), ("predicted", p[worst]), ("residual", a[worst] - p[worst]))
         }

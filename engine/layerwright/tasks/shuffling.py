@@ -1,7 +1,7 @@
 """What a task provides so that the importance of its inputs can be measured."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from layerwright.data import Table
 from layerwright.data.variables import Variable
 from layerwright.network import Network
+from layerwright.tasks.results import Scores
 
 _MOST_ROWS = 10_000
 _FEWEST_ROWS = 200
@@ -25,7 +26,7 @@ class Scorer:
     rows: int
     metric: str
     """The score that shows an input's effect best."""
-    score: Callable[[int, np.ndarray], Mapping[str, float | None]]
+    score: Callable[[int, np.ndarray], Scores]
 
 
 class Shuffles(ABC):

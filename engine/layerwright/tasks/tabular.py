@@ -21,7 +21,7 @@ from layerwright.tasks.base import Arrays, Prepared, Rows, blocks, check_feature
 from layerwright.tasks.cautions import giveaways, outside_range, repeats
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.recipe import Recipe
-from layerwright.tasks.results import Evaluation, Predictions
+from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
 from layerwright.tasks.shuffling import Scorer, Shuffles, affordable, feature_places, shuffled
 from layerwright.tasks.targets import Targets
 from layerwright.training import TrainingSettings
@@ -182,9 +182,9 @@ class TableTask(Targets, Shuffles):
         features = encode_rows(inputs, read_variables(table, inputs, notes, rows), rows[some])
         places, forward = feature_places(inputs), self.forward(network)
 
-        def score(index: int, order: np.ndarray) -> dict[str, float]:
+        def score(index: int, order: np.ndarray) -> Scores:
             with shuffled(features, places[index], order):
-                return self.score(targets, actual[some], forward(features).astype(np.float64))
+                return defined(self.score(targets, actual[some], forward(features).astype(np.float64)))
 
         return Scorer([each.name for each in inputs], len(some), self.sensitive_metric, score)
 

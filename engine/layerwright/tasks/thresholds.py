@@ -42,7 +42,7 @@ def rank(
         return among[np.linspace(0, len(among) - 1, most // 2).round().astype(np.int64)]
 
     steps = 100 if most >= 200 else 10
-    round_numbers = np.arange(1, steps) / steps if probabilities else []
+    round_numbers = np.arange(1, steps) / steps if probabilities else np.empty(0)
     seen = everyone if len(everyone) <= most else np.concatenate([spaced(everyone), spaced(positives)])
     thresholds = np.unique(np.concatenate([seen, round_numbers, [usual]]))
     hits = reaching(positives, thresholds)

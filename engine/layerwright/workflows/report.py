@@ -19,8 +19,7 @@ from layerwright.tasks.shuffling import Shuffles
 from layerwright.tasks.thresholds import curves, nearest, threshold_listing
 from layerwright.tasks.views import Bars, Chart, Confusion, Gallery, Listing, Scatter, Thresholds, Trace, View
 from layerwright.training import History
-from layerwright.workflows.analysis.findings import table_of
-from layerwright.workflows.analysis.importance import shuffle_inputs
+from layerwright.workflows.analysis.permutation import shuffle_inputs
 from layerwright.workflows.charts import svg
 
 HTML_SUFFIXES = (".html", ".htm")
@@ -60,8 +59,8 @@ def write_report(
     `data` is the file, frame or open table that was scored, and `rows` those of its rows, if not all. Without an
     evaluation, the data is scored here, or else the model's own from training is used.
     """
-    table = None if data is None else table_of(model, data, reading)
-    check_output(path, HTML_SUFFIXES, table and table.path)
+    table = None if data is None else model.read(data, **reading)
+    check_output(path, HTML_SUFFIXES, table.path if table else None)
     if evaluation is None and table is not None:
         evaluation = model.require_task().evaluate(model.preprocessing, model.network, table, rows)
     if (evaluation := evaluation or model.evaluation) is None:
@@ -177,7 +176,7 @@ def _training(history: History) -> Iterator[str]:
     for colour, (name, curve) in enumerate({"Training": history.loss, "Validation": history.validation_loss}.items()):
         epochs = np.flatnonzero(np.isfinite(curve))
         if (epochs := epochs[:: len(epochs) // _CURVE_POINTS + 1]).size:
-            traces.append(Trace(name, (epochs + 1).tolist(), np.array(curve)[epochs].tolist(), colour))
+            traces.append(Trace(name, (epochs + 1.0).tolist(), np.array(curve)[epochs].tolist(), colour))
     yield _tag("h2", "Training") + _tag("p", history.message)
     yield svg(Chart("Loss by epoch", "Epoch", "Loss", tuple(traces), logarithmic=True), _WIDE)
 

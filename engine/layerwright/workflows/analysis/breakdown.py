@@ -15,7 +15,7 @@ from layerwright.tasks.mistakes import commonest_mistakes, show_cell
 from layerwright.tasks.results import format_score
 from layerwright.tasks.thresholds import threshold_listing
 from layerwright.tasks.views import Confusion, Gallery, Listing, Scatter, Thresholds, View
-from layerwright.workflows.analysis.findings import check_count, table_of
+from layerwright.workflows.analysis.findings import check_count
 from layerwright.workflows.analysis.surface import find_name
 
 _PERCENTILES = (0, 5, 25, 50, 75, 95, 100)
@@ -40,7 +40,7 @@ def analyze(
     check_count("top", top, 1, 1000)
     if not all(map(isfinite, thresholds)):
         raise PropertyError("A threshold must be a finite number.")
-    table = table_of(model, data, reading)
+    table = model.read(data, **reading)
     evaluation = model.require_task().evaluate(model.preprocessing, model.network, table, None)
     log_notes(evaluation.notes)
     views: list[View] = []

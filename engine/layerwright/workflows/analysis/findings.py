@@ -8,9 +8,7 @@ from typing import Any
 
 from layerwright.core.errors import FileError, PropertyError
 from layerwright.core.files import PathLike, replacing
-from layerwright.data import Table, TableSource
 from layerwright.data.outputs import CSV_SUFFIXES, check_output, write_rows
-from layerwright.model import Model
 from layerwright.tasks.results import aligned, format_score
 from layerwright.tasks.views import Bars, Chart, Listing
 from layerwright.workflows.charts import svg
@@ -75,7 +73,3 @@ def listing_text(listing: Listing) -> str:
 def check_count(name: str, count: object, least: int, most: int) -> None:
     if not isinstance(count, int) or not least <= count <= most:
         raise PropertyError(f"{name} can't be {count!r}: it must be a whole number from {least:,} to {most:,}.")
-
-
-def table_of(model: Model, data: TableSource, reading: dict[str, Any]) -> Table:
-    return data if isinstance(data, Table) else model.read(data, **reading)

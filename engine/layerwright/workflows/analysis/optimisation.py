@@ -15,7 +15,7 @@ from layerwright.data.options import counted, option, shown
 from layerwright.model import Model
 from layerwright.model.model import log_notes
 from layerwright.tasks.views import Chart, Listing, Trace
-from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count, table_of
+from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count
 from layerwright.workflows.analysis.formulas import Linear, read_conditions, read_sum
 from layerwright.workflows.analysis.region import OUTPUT_TOLERANCE, Infeasible, Limits, Region
 from layerwright.workflows.analysis.solver import Solver
@@ -69,7 +69,7 @@ class Optimum(Finding):
         return f"Pareto front: {counted(len(self.points), 'point')}"
 
     def spell(self, number: float | None) -> str:
-        return "" if number is None else f"{number:.6g}"
+        return "" if number is None else f"{number:.0f}" if 1e6 <= abs(number) < 1e15 else f"{number:.6g}"
 
     def table(self) -> tuple[tuple[str, ...], list[tuple[Cell, ...]]]:
         return tuple(self.points[0]), [tuple(point.values()) for point in self.points]
@@ -122,7 +122,7 @@ def optimize(
     bounds = bounds or {}
     held: dict[int, float] = {}
     if like is not None:
-        table, moving = table_of(model, like, reading), set(map(surface.index, [*names_of(vary), *bounds]))
+        table, moving = model.read(like, **reading), set(map(surface.index, [*names_of(vary), *bounds]))
         base, source = surface.typical(table) if row is None else surface.point(table, row), table.path
         held = {index: value for index, value in enumerate(base.tolist()) if index not in moving}
     elif vary or row is not None:
@@ -254,7 +254,7 @@ def _describe(region: Region, goals: Sequence[Goal], limits: Limits, found: np.n
     """The goals first, then outputs, free inputs and fixed ones. Of many classes, only those that were named."""
     surface, count = region.surface, len(region.low)
     columns: dict[str, list[Cell]] = {goal.formula.text: goal.value(found).tolist() for goal in goals}
-    named = np.vstack([limits.weights, *(goal.formula.weights for goal in goals)]).any(axis=0)
+    named = np.count_nonzero([*limits.weights, *(goal.formula.weights for goal in goals)], axis=0)
     for index, name in enumerate(surface.outputs, count):
         if named[index] or len(surface.outputs) <= _LISTED_OUTPUTS:
             columns[name] = found[:, index].tolist()

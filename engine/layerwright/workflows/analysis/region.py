@@ -139,7 +139,7 @@ class Region:
 
     def on_inputs(self, limits: Limits) -> Limits:
         """Those that name no output, as limits on the free inputs alone."""
-        own = ~limits.weights[:, len(self.low) :].any(axis=1)
+        own = np.count_nonzero(limits.weights[:, len(self.low) :], axis=1) == 0
         held = limits.weights[own, : len(self.low)] @ np.where(self.low == self.high, self.low, 0)
         texts = tuple(text for text, kept in zip(limits.texts, own, strict=True) if kept)
         weights = limits.weights[own][:, self.free]

@@ -15,7 +15,7 @@ from layerwright.model import Model
 from layerwright.model.model import log_notes
 from layerwright.tasks.shuffling import some_of
 from layerwright.tasks.views import Bars, Chart, Trace
-from layerwright.workflows.analysis.findings import Cell, Finding, check_count, table_of
+from layerwright.workflows.analysis.findings import Cell, Finding, check_count
 from layerwright.workflows.analysis.surface import Surface, cell_of, find_name, value_of
 
 _ROWS = 200
@@ -87,7 +87,7 @@ def response_curve(
     surface, notes = Surface(model), list[str]()
     index, names = surface.index(input), list(surface.outputs)
     chosen = range(len(names)) if output is None else [find_name("output", output, names)]
-    table, variable = table_of(model, data, reading), surface.inputs[index]
+    table, variable = model.read(data, **reading), surface.inputs[index]
     if row is None:
         rows = np.arange(table.row_count) if rows is None else rows
         base = surface.points(table, rows[some_of(len(rows), _ROWS)], notes)

@@ -12,10 +12,9 @@ from layerwright.data.options import counted, option
 from layerwright.model import Model
 from layerwright.model.model import log_notes
 from layerwright.tasks import Task
-from layerwright.tasks.results import defined
 from layerwright.tasks.shuffling import Shuffles
 from layerwright.tasks.views import Bars
-from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count, table_of
+from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count
 from layerwright.workflows.pipeline import check_seed
 from layerwright.workflows.searching.trials import is_error
 
@@ -74,7 +73,7 @@ def importance(
     check_count("repeats", repeats, 1, MAX_REPEATS)
     check_seed(seed)
     shuffling_task(model.require_task())
-    found = shuffle_inputs(model, table_of(model, data, reading), rows, repeats, metric, seed, on_step)
+    found = shuffle_inputs(model, model.read(data, **reading), rows, repeats, metric, seed, on_step)
     log_notes(found.notes)
     return found
 
@@ -93,7 +92,7 @@ def shuffle_inputs(
     if scorer.rows < _FEWEST_ROWS:
         raise DataError(f"Shuffling needs at least {_FEWEST_ROWS} rows to score, and has {scorer.rows}.")
     with warnings.catch_warnings(action="ignore"):
-        scores = defined(scorer.score(0, np.arange(scorer.rows)))
+        scores = scorer.score(0, np.arange(scorer.rows))
         metric = metric or next((name for name in (scorer.metric, *scores) if scores.get(name) is not None), "")
         if metric not in scores:
             raise PropertyError(unknown_name("metric", metric, scores))
