@@ -106,6 +106,12 @@ def test_pareto_fronts(shape):
     assert len(f) == 10 and f[0] < 0.01 and f[-1] > 0.99 and 0 < np.diff(f).min() <= np.diff(f).max() < 0.25
 
 
+def test_three_goals_fill_their_front():
+    model = known(lambda a, b: a * b, {"a": (0, 2), "b": (1, 2)})
+    points = optimize(model, maximize="y", minimize=["a", "b"], points=12).points
+    assert len({(round(point["a"], 2), round(point["b"], 2)) for point in points}) == 12
+
+
 def test_goals_that_agree_give_one_point():
     assert len(optimize(PLANE, maximize=["y", "a"], points=5).points) == 1
     both = known(lambda a, b: [a + b, a - b], {"a": (0, 4), "b": (0, 4)}, {"sum": (0, 8), "gap": (-4, 4)})

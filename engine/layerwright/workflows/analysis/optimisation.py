@@ -179,27 +179,39 @@ def _search(solver: Solver, limits: Limits, goals: Sequence[Goal], count: int, o
 
     def compromise(origin: np.ndarray, spans: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Nearly the worst of the goals, which unlike their sum also finds the hollows of a front."""
-        gaps = (losses(values) - origin) / spans
+        gaps = losses(values) / spans - origin
         return _SOFTNESS * np.logaddexp.reduce(gaps / _SOFTNESS, axis=1) + _TIE_BREAK * gaps.sum(axis=1)
 
     if len(goals) > 1 and all(goal.aim == "reach" for goal in goals):
         together = solver.minimise(lambda values: np.linalg.norm(losses(values), axis=1), _PATIENCE)[None]
         if losses(together).max() <= OUTPUT_TOLERANCE and not limits.misses(together).any():
             return together
-    mixtures = _mixtures(len(goals), count)
-    found = []
+    found, steps = [], count if len(goals) > 1 else 1
     for goal in goals:
         found.append(solver.minimise(partial(alone, goal), _PATIENCE))
         _require_kept(limits, found[0])
-        on_step(len(found) / (len(goals) + len(mixtures)))
+        on_step(len(found) / max(steps, len(goals)))
     ends = losses(np.array(found))
     spans = np.ptp(ends, axis=0).clip(OUTPUT_TOLERANCE)
-    for mixture in mixtures:
-        found.append(solver.minimise(partial(compromise, mixture @ ends, spans), _FRONT_PATIENCE))
-        on_step(len(found) / (len(goals) + len(mixtures)))
-    kept = np.array([values for values in found if not limits.misses(values).any()])
-    front = kept[_undominated(losses(kept) / spans)[:count]]
-    return front[np.argsort(goals[0].value(front), kind="stable")]
+    planned, tried = [mixture @ ends / spans for mixture in _mixtures(len(goals), count)], list(ends / spans)
+    while True:
+        kept = np.array([values for values in found if not limits.misses(values).any()])
+        front = kept[_undominated(losses(kept) / spans)[:count]]
+        origin = planned.pop(0) if planned else _widest_gap(losses(front) / spans, np.array(tried))
+        if len(front) == count or origin is None or len(tried) >= 2 * count:
+            return front[np.argsort(goals[0].value(front), kind="stable")]
+        tried.append(origin)
+        found.append(solver.minimise(partial(compromise, origin, spans), _FRONT_PATIENCE))
+        on_step(len(front) / steps)
+
+
+def _widest_gap(front: np.ndarray, tried: np.ndarray) -> np.ndarray | None:
+    """Of the places half-way between two points, the farthest from all that is known, unless none is far."""
+    first, second = np.triu_indices(len(front), 1)
+    middles, known = (front[first] + front[second]) / 2, np.vstack([front, tried])
+    # A search from a place runs along the diagonal, so only the distance across that counts.
+    distances = np.min([(middles - place).std(axis=1) for place in known], axis=0)
+    return middles[distances.argmax()] if distances.max(initial=0) > _SOFTNESS else None
 
 
 def _mixtures(goals: int, most: int) -> np.ndarray:

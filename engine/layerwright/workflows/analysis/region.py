@@ -163,7 +163,7 @@ class Region:
                 + ", and inputs that were whole numbers stay whole" * bool(own.weights[:, self.whole[free]].any())
                 + "."
             )
-        costs = random.normal(size=(_CORNERS, len(free))) / (self.high - self.low)[free]
+        costs = random.normal(size=(_CORNERS, len(free)))
         found = [corner for cost in costs if (corner := self._solve(own, cost)[1]) is not None]
         return np.reshape(found, (-1, len(free)))
 
@@ -171,17 +171,20 @@ class Region:
         """Whether the limits are proven to leave nothing, and the cheapest inputs that were found."""
         from scipy.optimize import milp
 
-        # The solver's tolerances are absolute, so each row gets a largest weight of 1.
-        sizes, free = np.abs(own.weights).max(axis=1), self.free
+        # The solver's tolerances are absolute: each continuous input runs from 0 to 1, and each row's weights up to 1.
+        whole, low, span = self.whole[self.free], self.low[self.free], (self.high - self.low)[self.free]
+        units = np.where(whole, 1, span)
+        weights, start = own.weights * units, own.weights @ low
+        sizes = np.abs(weights).max(axis=1)
         sizes[sizes == 0] = 1
         result = milp(
-            cost,
-            integrality=self.whole[free],
-            bounds=(self.low[free], self.high[free]),
-            constraints=(own.weights / sizes[:, None], own.low / sizes, own.high / sizes),
+            cost * units / span,
+            integrality=whole,
+            bounds=(0, span / units),
+            constraints=(weights / sizes[:, None], (own.low - start) / sizes, (own.high - start) / sizes),
             options={"node_limit": 1000, "mip_rel_gap": 0.05},
         )
-        return result.status == 2, result.x
+        return result.status == 2, None if result.x is None else low + units * result.x
 
 
 def _first(lows: np.ndarray, count: int) -> np.ndarray:
