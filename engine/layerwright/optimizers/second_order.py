@@ -21,6 +21,7 @@ MAX_EQUATIONS = 4000
 MAX_JACOBIAN_ELEMENTS = 2**26
 
 _MOST_MEMORY_BYTES = 2**31
+_LOSS_NOISE, _MOST_IDLE_STEPS = 1e-4, 20
 _MOST_BEND = 0.5
 _LINE_TRIES = 30
 _ENOUGH_FALL, _ENOUGH_FLATTENING = 1e-4, 0.9
@@ -81,7 +82,7 @@ class SecondOrder(Optimizer):
 
     @abstractmethod
     def move(self, objective: Objective, weights: np.ndarray, value: float, memory: Memory) -> Move | None:
-        """To a lower value, or None if there is none to be found. An exception leaves `memory` fit to try again."""
+        """Downhill, or None if there is no way left. An exception leaves `memory` fit to try again."""
 
 
 def _stored(weights: np.ndarray) -> np.ndarray:
@@ -118,6 +119,9 @@ class Lbfgs(SecondOrder):
         if not memory:
             none = np.zeros((0, objective.size))
             memory.update(gradient=objective.gradient(weights)[1], moves=none, changes=none)
+            memory.update(lowest=np.array([value]), idle=np.zeros(1))
+        if memory["idle"][0] >= _MOST_IDLE_STEPS:
+            return None
         gradient = memory["gradient"]
         # If the estimate leads nowhere, straight downhill may.
         for kept in dict.fromkeys([len(memory["moves"]), 0]):
@@ -128,7 +132,8 @@ class Lbfgs(SecondOrder):
                 if moved @ change > 1e-10 * np.linalg.norm(moved) * np.linalg.norm(change):
                     older = slice(max(0, kept + 1 - self.memory), None)
                     moves, changes = np.vstack([moves[older], moved]), np.vstack([changes[older], change])
-                memory.update(moves=moves, changes=changes)
+                idle = (memory["idle"] + 1) * (move.value >= memory["lowest"])
+                memory.update(moves=moves, changes=changes, idle=idle, lowest=np.minimum(memory["lowest"], move.value))
                 return move
         return None
 
@@ -140,7 +145,10 @@ class Lbfgs(SecondOrder):
         for _ in range(_LINE_TRIES if slope < 0 else 0):
             tried = _stored(weights + rate * direction)
             reached, there = objective.gradient(tried)
-            if reached < value + _ENOUGH_FALL * rate * slope and np.isfinite(there).all():
+            # A fall too small to show in FP32 losses still shows in the slopes at both ends (Hager and Zhang).
+            flat = abs(there @ direction) < -_ENOUGH_FLATTENING * slope
+            allowance = _LOSS_NOISE * abs(value) if flat else _ENOUGH_FALL * rate * slope
+            if reached < value + allowance and np.isfinite(there).all():
                 short, found = rate, (Move(tried, reached, rate), there)
                 if there @ direction >= _ENOUGH_FLATTENING * slope:
                     break
