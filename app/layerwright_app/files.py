@@ -172,8 +172,7 @@ class Files(QObject):
     def save_model(self) -> None:
         run, suggestion = self._document.model_run, self.folder / f"{self._document.name}-model"
         if run and (folder := dialogs.file_to_save(self._window, "Save the model", suggestion, dialogs.MODELS)):
-            waiting = self._trainer.is_active
-            self.notice.say("The model will be saved when training ends." if waiting else "Saving the model…", "info")
+            self.notice.say("Saving the model…", "info")
             saved = partial(self.notice.say, f"Saved the model of run {run.name} in {folder}.", "info")
             self.submit_save(Job(partial(jobs.save_model, run, folder), lambda _: saved(), self.notice.say))
 

@@ -117,7 +117,7 @@ class Trainer(QObject):
         self._trained = document.project
         folder = self._resumed.folder.parent if self._resumed else document.runs_folder
         work = partial(jobs.train, document.project, folder, self._resumed is not None)
-        self._job = Job(work, lambda _: self._end(), self._end, self._take)
+        self._job = Job(work, lambda _: self._end(), self._end, self._take, lasting=True)
         document.is_training = True
         document.write_autosave()
         self._worker.submit(self._job)

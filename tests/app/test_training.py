@@ -148,3 +148,21 @@ def test_thousands_of_epochs_make_few_messages(monkeypatch):
     epochs = [row[0] for report in reports for row in report.epochs]
     assert len(reports) < 30
     assert epochs == list(range(1, len(epochs) + 1)) and len(epochs) > 17_000
+
+
+def test_a_model_predicts_while_another_trains(opened, table):
+    opened.train(epochs=1)
+    opened.start_long_run()
+    page = opened.go("predict")
+    opened.drop(table)
+    opened.wait(lambda: page.predictions)
+    assert opened.window.trainer.phase == "running" and len(page.predictions) == 300
+
+
+def test_the_score_has_a_curve(opened):
+    run = opened.train(epochs=4)
+    page = opened.go("train")
+    pick(page.quantity, "Score")
+    (curve,) = page.plot.series
+    assert curve.name == "Validation r2"
+    assert curve.y[run.history.best_epoch - 1] == pytest.approx(run.evaluation.metrics["r2"], abs=1e-4)

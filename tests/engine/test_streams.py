@@ -1,6 +1,7 @@
 """Training on samples that are made a batch at a time."""
 
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -62,3 +63,11 @@ def test_the_score_curve_thins_out():
     history = lw.fit(network(), X, Y, loss="cross_entropy", epochs=201, score=("count", lambda: next(scores)))
     scored = np.flatnonzero(np.isfinite(history.validation_score)) + 1
     assert list(scored[:20]) == list(range(1, 21)) and scored[-1] == 201 and len(scored) < 100
+
+
+def test_a_pause_takes_nothing_from_a_time_budget():
+    def pause(progress):
+        time.sleep(1.0 * (progress.stage == "epoch" and progress.epoch == 1))
+
+    history = lw.fit(network(), X, Y, loss="cross_entropy", epochs=3, max_seconds=0.9, on_progress=pause)
+    assert history.stop_reason == "epochs"

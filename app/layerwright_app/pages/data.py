@@ -49,6 +49,7 @@ class DataPage(Page):
         self.parts, self.notes = label("", "help", wrap=True), label("", wrap=True)
         self.notes.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.task_settings, self._task_title = RecordForm(unset="auto"), label("", "heading")
+        self.task_settings.hints = {"pretrained": "none", "image_size": "auto"}
         self.task_settings.edited.connect(self._change_task_settings)
         self.download = DownloadOffer(context)
         self._task_card = card(self._task_title, self.task_settings, self.download)

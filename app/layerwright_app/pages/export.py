@@ -87,8 +87,7 @@ class ExportPage(ModelPage):
         kinds = ";;".join(f"{chosen.title} (*{suffix})" for suffix in chosen.suffixes)
         if path := dialogs.file_to_save(self, "Export the model", suggestion, kinds):
             self.show_result(None)
-            waiting = self.context.trainer.is_active
-            self.notice.say("Waiting for training to end…" if waiting else f"Writing and checking {path.name}…", "info")
+            self.notice.say(f"Writing and checking {path.name}…", "info")
             precision = "int8" if self.int8.isChecked() and chosen.keeps_int8 else "auto"
             work = partial(self._job, run, chosen.name, precision, path)
             self.context.files.submit_save(Job(work, self.if_current(self.show_result), self.notice.say))

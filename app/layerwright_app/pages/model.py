@@ -96,8 +96,7 @@ class ModelPage(Page):
         return request == self.request and self.context.worker.holds(job)
 
     def start_job(self) -> None:
-        working = f"Working on {self.path.name if self.path else 'the held-out rows'}…"
-        self.notice.say("Waiting for training to end…" if self.context.trainer.is_active else working, "info")
+        self.notice.say(f"Working on {self.path.name if self.path else 'the held-out rows'}…", "info")
         work = partial(self._job, self.document.project, self.run, self.path, self.options)
         progress = self.if_current(partial(self.notice.say, level="info"))
         job = Job(work, self.if_current(self.show_result), self.if_current(self.notice.say), progress)

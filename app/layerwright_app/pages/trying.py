@@ -56,7 +56,7 @@ class TextTrial(QWidget):
         if self._run is None or self._job:
             return
         self.answer.clear()
-        self.notice.say("Waiting for training to end…" * self._context.trainer.is_active, "info")
+        self.notice.dismiss()
         compute, sampling = self._context.document.project.compute, dict(self._sampling or {})
         work = partial(jobs.reply, self._run, compute, self.text.toPlainText(), sampling)
 
@@ -82,7 +82,6 @@ class TextTrial(QWidget):
             self.form.show_record(sampling)
 
     def _append(self, piece: str) -> None:
-        self.notice.dismiss()
         self.answer.moveCursor(QTextCursor.MoveOperation.End)
         self.answer.insertPlainText(piece)
 

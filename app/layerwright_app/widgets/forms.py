@@ -39,6 +39,8 @@ class RecordForm(QWidget):
         self.subforms: dict[str, RecordForm] = {}
         self.allowed: dict[str, Sequence[str]] = {}
         """Narrows the choices of some properties."""
+        self.hints: dict[str, str] = {}
+        """What an empty field means, for properties where `unset` doesn't say it."""
         self._record: Record | None = None
         self._with_help, self._leave_out, self._first, self._unset = with_help, leave_out, first, unset
         self._folded, self._unfolded = folded, False
@@ -68,7 +70,7 @@ class RecordForm(QWidget):
                 options = ({None: unset} if field.optional else {}) | {each: each for each in names}
                 editor.offer(options, value.kind if field.registry and value else value)
             elif isinstance(editor, Field):
-                editor.setPlaceholderText(unset if field.optional else "")
+                editor.setPlaceholderText(self.hints.get(name, unset if field.optional else ""))
                 editor.show_text("" if value is None else field.format(value))
             if name in self.subforms:
                 self.subforms[name].setVisible(bool(value and value.properties()))

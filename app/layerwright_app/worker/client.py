@@ -24,6 +24,8 @@ class Job:
     done: Callable[[Any], object]
     failed: Callable[[str], object]
     report: Callable[[Any], object] = lambda report: None
+    lasting: bool = False
+    """Whether it may go on for hours, so that other jobs had better not wait for it."""
 
 
 class _Connection:
@@ -61,7 +63,10 @@ class _Connection:
 
 
 class Worker(QObject):
-    """Does jobs one at a time. A process that dies fails its job, and the next job gets a new process."""
+    """Does jobs one at a time, but for those that come during a lasting one: they get a second process.
+
+    A process that dies fails its job, and the next job gets a new process.
+    """
 
     _received = Signal(object, str, object)
 
@@ -70,11 +75,12 @@ class Worker(QObject):
         self._log_path = log_path
         self._connection: _Connection | None = None
         self._jobs: deque[Job] = deque()
+        self._helper: Worker | None = None
         self._received.connect(self._handle, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        return bool(self._jobs or (self._helper and self._helper.busy))
 
     @property
     def pid(self) -> int | None:
@@ -82,7 +88,7 @@ class Worker(QObject):
 
     def holds(self, job: Job | None) -> bool:
         """Whether the job is waiting or in progress."""
-        return job in self._jobs
+        return job in self._jobs or bool(self._helper and self._helper.holds(job))
 
     def start(self) -> _Connection:
         """Call it early, and the process is warm when its first job comes."""
@@ -91,6 +97,10 @@ class Worker(QObject):
         return self._connection
 
     def submit(self, job: Job) -> None:
+        if not job.lasting and any(each.lasting for each in self._jobs):
+            self._helper = self._helper or Worker(self, self._log_path)
+            self._helper.submit(job)
+            return
         self._jobs.append(job)
         if len(self._jobs) == 1:
             self._send_first()
@@ -106,9 +116,14 @@ class Worker(QObject):
             self.tell("stop")
         elif job in self._jobs:
             self._jobs.remove(job)
+        elif self._helper:
+            self._helper.stop(job)
 
     def cancel(self, job: Job) -> None:
         """Drops a job with no answer, killing the process if it has begun."""
+        if self._helper and self._helper.holds(job):
+            self._helper.cancel(job)
+            return
         begun = self._jobs[0] is job
         self._jobs.remove(job)
         if begun:
@@ -116,6 +131,8 @@ class Worker(QObject):
             self._send_first()
 
     def close(self) -> None:
+        if self._helper:
+            self._helper.close()
         self._jobs.clear()
         self._disconnect()
 

@@ -57,7 +57,8 @@ def has_reading_options(path: Path) -> bool:
 def sheet_names(path: str | os.PathLike[str]) -> tuple[str, ...]:
     """The sheets of a workbook; none for any other file."""
     with _reading(str(path)):
-        return tuple(_open_workbook(Path(path)).sheet_names) if _signature(Path(path)) in _WORKBOOK_SIGNATURES else ()
+        is_workbook = has_reading_options(Path(path)) and _signature(Path(path)) in _WORKBOOK_SIGNATURES
+        return tuple(_open_workbook(Path(path)).sheet_names) if is_workbook else ()
 
 
 @contextmanager

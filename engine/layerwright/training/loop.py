@@ -204,6 +204,9 @@ class Loop(ABC):
                 seconds_left=seconds * (1 - fraction) / max(fraction, 1e-9),
             )
         )
+        # A listener that holds the run has paused it, which takes nothing from a time budget.
+        if (held := perf_counter() - self._reported) > _REPORT_SECONDS:
+            self._started += held
 
     def _conclude(self, reason: StopReason) -> None:
         history, settings = self.history, self.settings
