@@ -91,6 +91,7 @@ EXAMPLES = (
         "book-open-variant",
         write_fables,
         "language_modeling",
+        {"vocabulary": 600},
         suffix=".txt",
     ),
 )

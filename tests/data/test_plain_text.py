@@ -31,6 +31,8 @@ def test_every_way_of_saving_gives_the_same_text(tmp_path, encoding, line_end):
     [
         "春天来了，花都开了。\n我们去公园散步吧。\n" * 20,
         "One long line, with commas, and no end " * 200,
+        "Hello, world.\nGoodbye, moon!\nWell, well.\n",
+        "Zażółć gęślą jaźń, 你好, 🙂\n" * 50,
         "# Notes\n\n- buy some milk\n- call the bank, twice\n\tindented with a tab\n",
     ],
 )

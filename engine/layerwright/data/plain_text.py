@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from layerwright.core.errors import DataError
 from layerwright.core.shapes import format_bytes
 from layerwright.data.cells import loose_name
@@ -20,7 +22,7 @@ MAX_TEXT_BYTES = 2**28
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".dat", ".data")
 _HEAD_CHARACTERS = 200_000
-_LONGEST_ROW = 2000
+_ROW_LIMITS, _FEWEST_ROWS = (200, 2000), 20
 # Prose has a space after its punctuation, and tabs only as indentation.
 _BETWEEN_CELLS = re.compile(r"""\S *\t|[,;|](?!["'”’»]?(\s|$))""")
 
@@ -31,9 +33,7 @@ class PlainText(Listed):
     A long line takes several rows, since rows are what can be held out.
     """
 
-    def __init__(
-        self, path: Path | None, text: str, options: ReadOptions, notes: Sequence[str], longest: int = _LONGEST_ROW
-    ) -> None:
+    def __init__(self, path: Path | None, text: str, options: ReadOptions, notes: Sequence[str], longest: int) -> None:
         self.passages: list[str] = re.findall(rf".{{0,{longest}}}\n|.{{1,{longest}}}(?= |$)|.{{1,{longest}}}", text)
         cells = [passage.removesuffix("\n") for passage in self.passages]
         super().__init__(path, {TEXT_COLUMN: cells}, {TEXT_COLUMN: "text"}, None, options, notes)
@@ -63,7 +63,9 @@ def read_plain_text(path: Path, options: ReadOptions, expected: Collection[str] 
     if "\0" in text:
         raise DataError(f"{path} isn't text: it has zero bytes. If it is UTF-16, see {option('encoding')}.")
     decided = options.replace(separator="none", encoding=encoding)
-    return PlainText(path, re.sub("\r\n?", "\n", text), decided, encoding_notes(encoding))
+    text = re.sub("\r\n?", "\n", text)
+    longest = int(np.clip(len(text) // _FEWEST_ROWS, *_ROW_LIMITS))
+    return PlainText(path, text, decided, encoding_notes(encoding), longest)
 
 
 def _head(path: Path, encoding: str | None) -> str:
@@ -75,7 +77,7 @@ def _head(path: Path, encoding: str | None) -> str:
 
 def _is_prose(head: str, expected: Collection[str]) -> bool:
     """Lines of words, which no separator divides evenly."""
-    lines = [line[:1000] for line in re.split("[\r\n]+", head) if line.strip()][:HEAD_ROWS]
+    lines = [line.rstrip(" ")[:1000] for line in re.split("[\r\n]+", head) if line.strip()][:HEAD_ROWS]
     if not lines or loose_name(lines[0].strip('" ')) in map(loose_name, expected):
         return False
     body = lines[len(lines) // 2 :] if len(lines) > 20 else lines  # A table may have titles above it.
@@ -86,7 +88,10 @@ def _is_prose(head: str, expected: Collection[str]) -> bool:
         return True
     if 2 * sum(bool(_BETWEEN_CELLS.search(line)) for line in body) > len(body):
         return False
-    return not any(_divides(separator, lines[0], body) for separator in ",;|")
+    # A header is neither a sentence nor a refrain.
+    are_sentences = lines[0][-1] in ".!" and 2 * sum(line[-1] in ".!?" for line in body) > len(body)
+    separators = ";|" if are_sentences or 5 * lines[1:].count(lines[0]) > len(lines) else ",;|"
+    return not any(_divides(separator, lines[0], body) for separator in separators)
 
 
 def _divides(separator: str, first: str, body: Sequence[str]) -> bool:

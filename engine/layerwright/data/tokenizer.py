@@ -155,7 +155,7 @@ class Tokenizer(Fitted):
 
     def stream(self, ids: Iterable[int], after: Sequence[int] | np.ndarray = ()) -> Iterator[str]:
         """Decodes ids as they come, in pieces of whole characters. They continue the ids `after`, if any."""
-        before, waiting = list(after[-_LONGEST_CHARACTER:]), []
+        before, waiting = list(after[-_LONGEST_CHARACTER:]), list[int]()
 
         def news() -> str:
             return self.decode(before + waiting)[len(self.decode(before)) :]

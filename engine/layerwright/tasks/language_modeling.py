@@ -86,7 +86,9 @@ class LanguageModeling(Task):
         return options.replace(separator="none") if plain else options
 
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
-        return not targets and [each.kind for each in guess_columns(table) if each.role == "input"] == ["text"]
+        if any(target.kind != "text" for target in targets):
+            return False
+        return [each.kind for each in guess_columns(table) if each.role == "input"] == ["text"]
 
     def arranged(self, table: Table, columns: Sequence[Column]) -> tuple[Column, ...]:
         """A column that was named as the target is the text."""

@@ -112,7 +112,7 @@ class WholeTexts(TextPreprocessing):
         buckets = self.padded_lengths(sequences)
         for length in np.unique(buckets):
             rows = np.flatnonzero(buckets == length)
-            ids = padded([sequences[row] for row in rows], int(length), self.padding_id)
+            ids = padded([sequences[row] for row in rows.tolist()], int(length), self.padding_id)
             outputs[rows] = finite_outputs(network, ids, logits)
         return outputs
 
