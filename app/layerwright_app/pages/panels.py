@@ -121,7 +121,7 @@ class Panel(QWidget):
             self.notice.say(str(error))
             return
         job = Job(work, if_latest(self._finish), if_latest(self._fail), if_latest(self._advance))
-        self.notice.say("Waiting for training to end…" * page.context.trainer.is_active, "info")
+        self.notice.dismiss()
         self._set_job(job)
         page.context.worker.submit(job)
 
@@ -172,7 +172,6 @@ class Panel(QWidget):
         if isinstance(report, Finding):
             self.show_finding(report)
         else:
-            self.notice.dismiss()
             self._bar.setRange(0, 100)
             self._bar.setValue(round(100 * report))
 

@@ -144,7 +144,7 @@ def _confusion(view: Confusion, table: Table | None) -> str:
     lines += [_tag("td", view.labels[actual]) + "".join(cell(actual, each) for each in shown) for actual in shown]
     partial = f" These are the {len(shown)} classes with the most mistakes." * (len(shown) < len(view.labels))
     return (
-        _tag("p", f"Each row is an actual class of {view.target}; each column is a predicted one.{partial}")
+        _tag("p", f"{view.target}: actual (rows) against predicted (columns).{partial}")
         + f'<div class="rows open"><table class="matrix{" many" * (len(shown) > 10)}">'
         + "\n".join(f"<tr>{line}</tr>" for line in lines)
         + "</table></div><p></p>"
