@@ -80,6 +80,8 @@ class ResponsePanel(Panel):
 
 
 class FoldsPanel(Panel):
+    is_long = True
+
     def __init__(self, page: ModelPage) -> None:
         advice = (
             "Trains the project once for each fold of its rows, and scores each model on the fold that it never saw."

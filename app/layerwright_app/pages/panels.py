@@ -49,6 +49,8 @@ class Panel(QWidget):
     changed = Signal()
     """The plot has come or gone."""
     needs_outline = False
+    is_long = False
+    """Other pages' jobs shouldn't wait for it."""
 
     def __init__(self, page: ModelPage, job: Callable[..., Finding], verb: str, heading: str, advice: str) -> None:
         super().__init__()
@@ -121,6 +123,7 @@ class Panel(QWidget):
             self.notice.say(str(error))
             return
         job = Job(work, if_latest(self._finish), if_latest(self._fail), if_latest(self._advance))
+        job.lasting = self.is_long and not page.context.trainer.is_active
         self.notice.dismiss()
         self._set_job(job)
         page.context.worker.submit(job)
