@@ -11,6 +11,7 @@ from layerwright.backends.cpu.lowering import (
     products,
     recurrence,
     sink,
+    vectors,
 )
 from layerwright.backends.cuda import backend as cuda_backend
 from layerwright.backends.cuda.lowering import multiplying
@@ -54,6 +55,7 @@ def any_blocking(request, monkeypatch, guarded_memory):
             prediction: {"_LEAST_ROWS_APART": 2, "_LEAST_FLOPS_APART": 0},
             movement: {"_SCATTER_BLOCK_WORDS": 16},
             attention: {"_SCORE_WORDS": 1},
+            vectors: {"_LEAST_WEIGHTS": 0, "_LEAST_OWN_COLUMNS": 16},
             recurrence: {"_BLOCK_ROWS": 2},
         }.items():
             for name, size in sizes.items():

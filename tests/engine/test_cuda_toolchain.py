@@ -10,12 +10,13 @@ import layerwright as lw
 from layerwright.backends.cpu.lowering import LOWERINGS as CPU_LOWERINGS
 from layerwright.backends.cuda.lowering import LOWERINGS, lower
 from layerwright.compiler.fusion import Fused
-from layerwright.compiler.precision import choose_scheme
+from layerwright.compiler.generation import NextToken
+from layerwright.compiler.precision import Scheme, choose_scheme
 from layerwright.compiler.requests import Prediction, Step, Update
 from layerwright.ops.codecs import CODECS
 from layerwright.ops.tensor import Operation
 from tests.engine import table
-from tests.engine.checks import network_for
+from tests.engine.checks import chain, network_for
 from tests.engine.standins import cublaslt
 
 
@@ -49,6 +50,8 @@ def every_kernel():
     everything += [(plan, 1e30) for loss, shape, _ in table.LOSSES for plan in plans(("activation", shape), loss=loss)]
     for precision in ("fp32", *CODECS):
         everything += [(plan, flops) for plan in plans(("conv1d", (5, 256)), precision) for flops in (0, 1e30)]
+    net = chain((9,), "embedding vocabulary=5 width=8 padding_id=0", "attention causal=true rotary=true")
+    everything.append((NextToken(2, 16, 64, ()).plan(net.graph, net.runtime.store.layout, Scheme()), 1e30))
     # Kernels that differ only in their sizes are compiled once.
     bodies = {
         re.sub(r"\d+", "", body): (count, body)

@@ -4,8 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import layerwright as lw
-from layerwright.backends.cpu import lowering, program
-from layerwright.backends.cpu.lowering import vectors
 from layerwright.compiler.generation import NextToken, can_be_cached
 from layerwright.core.errors import DataError, GraphError, PropertyError
 from layerwright.network.generation import Sampling, generate_ids, stream_ids
@@ -80,6 +78,10 @@ def test_the_cache_works_on_each_device(device, guarded_memory):
     check_cache(chain((80,), f"{EMBEDDING} padding_id=2", LLAMA, TIED, **device), [70, 3], tokens=1)
 
 
+def test_threads_share_long_prompts(any_blocking):
+    check_cache(chain((140,), EMBEDDING, BLOCK, LLAMA, TIED, threads=3), [127, 63])
+
+
 def test_an_encoder_is_run_once(device):
     net = translator(BLOCK, **device)
     sources = {"input": np.array([[3, 4, 5, 0, 0], [9, 8, 7, 6, 5]], np.int32)}
@@ -95,14 +97,23 @@ def test_only_the_last_step_meets_the_vocabulary():
     assert {tensor.shape for call in plan.calls for tensor in call.outputs if IDS in tensor.shape} == {(2, 1, IDS)}
 
 
-@pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("precision", ["bf16", "int8", "uint8", "qint4"])
-def test_compact_weights(precision, threads, monkeypatch, guarded_memory):
-    monkeypatch.setattr(vectors, "_LEAST_WEIGHTS", 0)
-    monkeypatch.setattr(lowering, "_LEAST_SHARED_WORK", 0)
-    monkeypatch.setattr(program, "_LEAST_TASK_CYCLES", 1)
-    net = chain((20,), EMBEDDING, LLAMA, TIED, threads=threads).compact(precision)
+def test_compact_weights(precision, any_blocking):
+    net = chain((20,), EMBEDDING, LLAMA, TIED, threads=2).compact(precision)
     check_cache(net, [5], tolerance=1e-4)
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(["bf16", "int8", "fp16", "uint8"]),
+    st.sampled_from([(131, 259), (2051, 17), (7, 9001)]),
+    st.integers(1, 3),
+)
+def test_one_row_times_large_weights_gives_what_it_does_in_a_batch(precision, shape, threads):
+    tied = [f"dense units={shape[0]} tied_to=dense_1"] if precision.endswith("16") else []
+    net = chain(shape[:1], f"dense units={shape[1]} activation=relu", *tied, threads=threads).compact(precision)
+    x = np.random.default_rng(0).standard_normal((2, shape[0]), np.float32)
+    assert_close(net.predict(x[:1]), net.predict(x)[:1], 1e-3 if precision == "bf16" else 1e-5)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])

@@ -95,7 +95,7 @@ def cache_bytes(plan: Plan) -> int:
 
 def _encoded(calls: Sequence[Call], growing: Sequence[Call]) -> list[Tensor]:
     """What the growing calls read of the other inputs."""
-    fixed, continuing = set(), set(growing)
+    fixed, continuing = set[Tensor](), set(growing)
     for call in calls:
         if call not in continuing and any(each.role == "input" or each in fixed for each in call.inputs):
             fixed.update(call.outputs)

@@ -60,7 +60,7 @@ class CachedReader:
             if self.version != self.runtime.store.version:
                 self._start()
             unread = {row: self._unread(row, ids) for row, ids in sequences.items()}
-            most, found = max(map(len, unread.values())), {}
+            most, found = max(map(len, unread.values())), dict[int, np.ndarray]()
             steps = 1 if most == 1 else _FEW_STEPS if most <= 2 * _FEW_STEPS else _MANY_STEPS
             for first in range(0, most, steps):
                 pieces = {row: ids[first : first + steps] for row, ids in unread.items() if first < len(ids)}
@@ -105,7 +105,7 @@ class WindowReader:
         (self.context,) = network.graph.shape(self.label)
 
     def __call__(self, sequences: Sequences) -> dict[int, np.ndarray]:
-        alike, found = defaultdict(list), {}
+        alike, found = defaultdict(list), dict[int, np.ndarray]()
         for row, ids in sequences.items():
             alike[min(len(ids), self.context)].append(row)
         for length, rows in alike.items():

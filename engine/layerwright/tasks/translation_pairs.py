@@ -72,7 +72,7 @@ class Pairs(BucketedStream):
         """Leaves out the pairs that are too long."""
         encoded = fitted.encode(sources), fitted.encode(targets)
         lengths = np.array([max(map(len, pair)) for pair in zip(*encoded, strict=True)], int)
-        kept = np.flatnonzero(lengths <= fitted.length)
+        kept = np.flatnonzero(lengths <= fitted.length).tolist()
         super().__init__(lengths[kept], fitted.length)
         self.fitted = fitted
         self.sources, self.targets = ([side[row] for row in kept] for side in (sources, targets))

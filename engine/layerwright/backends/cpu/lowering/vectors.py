@@ -7,11 +7,11 @@ from layerwright.backends.cpu.lowering.maps import View, evaluate, fill_words
 from layerwright.backends.cpu.lowering.narrowing import Narrowing
 from layerwright.backends.cpu.lowering.sink import BLOCK_WORDS, Rows, Sink
 from layerwright.backends.cpu.lowering.weights import array_addresses, field_views
-from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, split
+from layerwright.backends.cpu.program import LINE_WORDS, Index, Part, Program, Region, split
 from layerwright.core.shapes import round_up
 from layerwright.ops.formula import Expr, argument, arguments_of, constant, substitute, to_float
 from layerwright.ops.products import MatMul
-from layerwright.ops.tensor import Call
+from layerwright.ops.tensor import Call, Tensor
 
 _LEAST_WEIGHTS = 16_384
 _STREAMS = 2
@@ -78,7 +78,8 @@ def lower_vector_product(program: Program, sink: Sink) -> None:
         ],
         to_float(argument(0, "int32")) if operation.arithmetic == "int8" else encoding.codec.formula(),
     )
-    reads, parts = [*sink.call.inputs, *row.regions], program.parts(weights.size / _WEIGHTS_PER_CYCLE)
+    reads: list[Tensor | Region] = [*sink.call.inputs, *row.regions]
+    parts = program.parts(weights.size / _WEIGHTS_PER_CYCLE)
     if parts == 1 or factors.along_depth or columns >= parts * _LEAST_OWN_COLUMNS:
         shares = split(columns, parts, LINE_WORDS)
         for task, share in program.tasks(shares, reads=reads, writes=sink.writes(len(shares))):
