@@ -103,6 +103,15 @@ def test_an_imported_encoder_says_how_to_fine_tune_it(run, hub, tmp_path):
     assert json.loads(run("info tuned --json"))["pretrained"] == "owner/bert"
 
 
+def test_a_new_head_alone_trains_at_a_rate_that_suits_it(tmp_path):
+    write_bert(tmp_path / "bert")
+    options = {"pretrained": tmp_path / "bert", "freeze": "features", "epochs": 20}
+    data = write_labelled_texts(tmp_path / "texts.csv")
+    usual, slow = lw.train(data, **options), lw.train(data, learning_rate=1e-4, **options)
+    assert usual.history.loss[-1] < slow.history.loss[-1]
+    assert ["low for that" in " ".join(model.evaluation.notes) for model in (usual, slow)] == [False, True]
+
+
 def test_a_project_never_downloads(run, hub, tmp_path):
     write_bert(hub.models / "owner/bert")
     project = lw.Project.from_data(write_labelled_texts(tmp_path / "texts.csv"))

@@ -96,6 +96,7 @@ def train(
     from_model: Annotated[Path | None, valued("MODEL", "Go on training this model.", "--from")] = None,
     epochs: Annotated[int | None, valued("N", "Passes over the training rows.")] = None,
     max_seconds: Annotated[float | None, valued("S", "A time budget, which the schedule fits itself to.")] = None,
+    learning_rate: Annotated[float | None, valued("RATE", "The optimiser's rate, in place of the task's.")] = None,
     freeze: Annotated[str | None, valued("LABEL", "Train only the layers after this one, such as features.")] = None,
     members: Annotated[int | None, valued("N", "Train an ensemble of this many networks.")] = None,
     loss: Annotated[str | None, valued("NAME", "Such as mse, mae, huber or cross_entropy.")] = None,

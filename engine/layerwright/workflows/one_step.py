@@ -32,6 +32,7 @@ from layerwright.pretrained import download
 from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
 from layerwright.training import TrainingSettings
 from layerwright.workflows.ensembles import as_ensemble
+from layerwright.workflows.heads import with_head_rate
 from layerwright.workflows.names import Names, names_of
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
 from layerwright.workflows.sizing import narrowed_for
@@ -152,6 +153,8 @@ def train(
     trained = _network(job, prepared, settings, network, members, notes)
     if freeze is not None:
         trained.update_graph(trained.graph.frozen_up_to(freeze))
+        if network is None and learning_rate is None and "optimizer" not in chosen:
+            settings = with_head_rate(settings, trained.graph, prepared)
     trained.compile(**dict(compute), seed=seed)
     if network is None:
         job.start(trained, prepared)

@@ -16,6 +16,7 @@ from layerwright.tasks.base import sample_count
 from layerwright.training import Progress, Stream, TrainingSettings, fit
 from layerwright.training.checkpoint import FILE as CHECKPOINT_FILE
 from layerwright.workflows.ensembles import members_apart
+from layerwright.workflows.heads import head_notes
 
 OnProgress = Callable[[Progress], None]
 ShouldStop = Callable[[], bool]
@@ -51,7 +52,7 @@ def train_model(
     if settings.loss.kind not in (losses := task.losses_for(prepared)):
         raise PropertyError(f"{task.title} can't use the loss {settings.loss.kind}. Use {', '.join(losses)}.")
     table, split, preprocessing = prepared.table, prepared.split, prepared.preprocessing
-    found = [*notes, *table.notes, *prepared.notes]
+    found = [*notes, *table.notes, *prepared.notes, *head_notes(settings, network.graph, prepared)]
     training = task.samples(preprocessing, table, split.training, found)
     held_out = None
     if validation is not None:
