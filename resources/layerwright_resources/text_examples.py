@@ -67,7 +67,7 @@ def requests(count: int = 1500) -> Columns:
     return {"message": np.array(messages), "topic": np.array(topics)}
 
 
-def write_fables(path: Path, count: int = 400) -> None:
+def write_fables(path: Path, count: int = 700) -> None:
     """To finish one, a model has to remember who is in it."""
     chance, fables = random.Random(0), []
     for _ in range(count):
