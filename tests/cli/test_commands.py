@@ -73,7 +73,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(run, tmp_path):
         ("train absent.csv --out model", "absent.csv"),
         ("train houses.csv", "--out"),
         ("train houses.csv --out houses.csv --overwrite", "houses.csv"),
-        ("train houses.csv --out model --task translation", "text"),
+        ("train houses.csv --out model --task object_detection", "images"),
         ("train houses.csv --out model --pretrained x", "doesn't take the option pretrained"),
         ("train houses.csv --out model --device tpu", "auto, cpu, cuda"),
         ("predict model houses.csv --out houses.csv", "the input itself"),

@@ -14,7 +14,7 @@ from layerwright.data import read_table
 from layerwright.data.options import MAX_COLUMNS, MAX_LINE_BYTES
 from layerwright.data.variables import MAX_FEATURES, MAX_LEVELS
 from layerwright.graph.graph import MAX_LAYERS
-from layerwright.tasks.classification import MAX_CLASSES
+from layerwright.tasks.labels import MAX_CLASSES
 from tests.data.samples import write
 
 SPARE_BYTES = 2**30

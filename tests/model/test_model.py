@@ -195,7 +195,8 @@ def test_truncated_newer_and_mismatched_models_are_refused(copy):
         (text.replace('"version": 1', '"version": 2'), "Upgrade"),
         (text.replace('"West"', '"West", "East"'), "can't be used"),
         (text.replace('"West"', '"East"'), "was changed"),
-        (text.replace('"regression"', '"translation"'), "This version"),
+        (text.replace('"regression"', '"clustering"'), "Unknown task"),
+        (text.replace('"seed":', '"history": {"loss": 3}, "seed":'), "can't be used"),
     ):
         write(copy / "model.json", content)
         with pytest.raises(FileError, match=message):

@@ -35,8 +35,8 @@ def test_the_task_is_guessed_from_the_target(values, task):
 
 def test_task_names():
     assert find_task("Approximation").name == "regression"
-    with pytest.raises(PropertyError, match="This version"):
-        find_task("translation")
+    with pytest.raises(PropertyError, match="Did you mean 'translation'"):
+        find_task("translate")
 
 
 @pytest.mark.parametrize(("task", "target"), [("regression", "price"), ("classification", "band")])

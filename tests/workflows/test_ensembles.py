@@ -17,6 +17,7 @@ def test_each_member_is_good_by_itself(tmp_path, target, metric):
         model.evaluation.metrics[metric], abs=1e-4
     )
     loaded = lw.load(tmp_path / "model")
+    assert loaded.history.loss == model.history.loss
     x, y = loaded.task.samples(loaded.preprocessing, loaded.read(data), None, [])
     members = list(loaded.network.predict(x, layer=loaded.network.graph["output"].sources).values())
     np.testing.assert_allclose(np.mean(members, axis=0), loaded.network.predict(x), atol=1e-5)

@@ -15,12 +15,12 @@ from layerwright.core.errors import DataError, FileError
 from layerwright.core.files import PathLike
 from layerwright.network import Network
 from layerwright.network.folder import load_network, save_network
+from layerwright.training.history import MOST_EPOCHS_IN_JSON, History
 
 if TYPE_CHECKING:
     from layerwright.data import Column, Table, TableSource
     from layerwright.data.tokenizer import Tokenizer
     from layerwright.tasks import Evaluation, Task
-    from layerwright.training import History
 
 logger = logging.getLogger("layerwright")
 
@@ -30,13 +30,13 @@ class Model:
     """What `train` and `load` give. Several threads may predict from one model at once.
 
     A folder saved by `Network.save` gives a model with no task, which predicts from arrays.
-    `history` and `evaluation` (on the held-out rows) are there straight after training, and aren't saved.
+    `evaluation`, on the held-out rows, is there straight after training, and isn't saved. Nor are `history`'s times.
     """
 
     network: Network
     task: "Task | None" = None
     preprocessing: Any = None
-    history: "History | None" = None
+    history: History | None = None
     evaluation: "Evaluation | None" = None
 
     def __repr__(self) -> str:
@@ -104,6 +104,8 @@ class Model:
         if self.task is not None:
             fitted = self.preprocessing.model_dump(mode="json")
             extra = {"task": self.task.name, "preprocessing": fitted, "preprocessing_sha256": _checksum(fitted)}
+        if self.history and self.history.epochs <= MOST_EPOCHS_IN_JSON:
+            extra["history"] = replace(self.history, seconds=0.0).to_json()
         save_network(self.network, folder, extra=extra, overwrite=overwrite)
 
     def info(self) -> dict[str, Any]:
@@ -165,8 +167,9 @@ def load(
         preprocessing = task.load_preprocessing(extra.get("preprocessing"), network.graph)
         if _checksum(extra["preprocessing"]) != extra.get("preprocessing_sha256"):
             raise ValueError("its preprocessing is damaged or was changed, as its checksum doesn't match.")
-        return Model(network, task, preprocessing)
-    except ValueError as error:
+        history = History.from_json(extra["history"]) if "history" in extra else None
+        return Model(network, task, preprocessing, history)
+    except (ValueError, TypeError, OverflowError) as error:
         raise FileError(f"The model {folder} can't be used: {first_fault(error)}") from None
 
 

@@ -65,10 +65,13 @@ def find_task(name: str) -> Task:
     raise PropertyError(unknown_name("task", name, TASKS))
 
 
-def guess_task(table: Table, targets: Sequence[Column]) -> Task:
-    """The first task that suits the targets; failing that, regression, which will say what is wrong with them."""
+def guess_task(table: Table, targets: Sequence[Column], *, text: bool = True) -> Task:
+    """The first task that suits the targets; failing that, regression, which will say what is wrong with them.
+
+    Without `text`, none that reads text.
+    """
     likely = (task for task in TASKS.values() if task.trains and not task.chosen_by_user and task.suits(table, targets))
-    return next(likely, TASKS[Regression.name])
+    return next((task for task in likely if text or not task.reads_text), TASKS[Regression.name])
 
 
 def task_without_target(table: Table) -> Task | None:

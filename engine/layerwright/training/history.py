@@ -4,7 +4,11 @@ from dataclasses import asdict, dataclass, field
 from math import isfinite, nan
 from typing import Any, Literal
 
+from pydantic import TypeAdapter
+
 StopReason = Literal["epochs", "time", "loss_goal", "patience", "stopped", "diverged", "converged"]
+
+MOST_EPOCHS_IN_JSON = 10_000
 
 
 @dataclass
@@ -40,10 +44,11 @@ class History:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "History":
+        document = dict(document)
         curves: dict[str, Any] = {
             name: [nan if x is None else float(x) for x in document.get(name, ())] for name in _MAY_HOLD_NAN
         }
-        return cls(**document | curves)
+        return TypeAdapter(cls).validate_python(document | curves)
 
 
 _MAY_HOLD_NAN = ("loss", "validation_loss", "validation_score")

@@ -11,9 +11,7 @@ from safetensors.numpy import load_file
 from layerwright.core.errors import FileError
 from layerwright.network.binaries import write_tensors
 from layerwright.training import History
-from layerwright.training.history import CURVES
-
-MOST_EPOCHS_IN_JSON = 10_000
+from layerwright.training.history import CURVES, MOST_EPOCHS_IN_JSON
 
 _FILE = "curves.safetensors"
 

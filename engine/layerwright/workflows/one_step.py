@@ -123,7 +123,8 @@ def train(
         table, preprocessing = read_table(data, wanted.reading(reading, data) if wanted else reading, targets), None
         wanted = wanted or (None if targets else task_without_target(table))
         columns, ignoring = _choose_columns(table, targets, ignored, kinds, wanted is None or wanted.needs_target)
-        job = wanted or guess_task(table, [column for column in columns if column.role == "target"])
+        has_text = any(column.kind == "text" for column in columns) or not any(kinds.values())
+        job = wanted or guess_task(table, [column for column in columns if column.role == "target"], text=has_text)
         task_for_options(of_task, job)
         columns = tuple(
             c.replace(role="ignore") if c.name in map(table.find, ignored) else c for c in job.arranged(table, columns)
