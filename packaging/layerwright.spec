@@ -11,6 +11,8 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QImageReader
 
 PACKAGES = ("layerwright", "layerwright_app", "layerwright_resources")
+# These load modules by name, which PyInstaller can't follow.
+BY_NAME = (*PACKAGES, "optuna", "sacrebleu.tokenizers")
 # What a developer's environment may hold, and the dependencies would pull in.
 UNUSED = ("IPython", "jax", "matplotlib", "mypy", "pandas", "polars", "pytest", "tkinter", "torch", "transformers")
 
@@ -23,7 +25,7 @@ if not reader.read().save(icon):
 
 analysis = Analysis(
     [str(here / "launcher.py")],
-    hiddenimports=[module for package in PACKAGES for module in collect_submodules(package)],
+    hiddenimports=[module for package in BY_NAME for module in collect_submodules(package)],
     datas=[*(each for package in PACKAGES for each in collect_data_files(package)), *copy_metadata("layerwright")],
     excludes=list(UNUSED),
     # Sources too: the kernel cache is keyed by those of the generators.

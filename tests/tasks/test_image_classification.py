@@ -123,6 +123,13 @@ def test_parts_are_used_as_their_folders_say(trained, tmp_path):
     assert "test/2/again.png equals train/2/L1-0.png" in " ".join(prepare(tmp_path).notes)
 
 
+def test_another_folder_validates(trained, caplog):
+    folder = trained[0]
+    model = lw.train(folder / "new", validation=folder / "new", **QUICK | {"epochs": 1, "image_size": 8})
+    assert model.evaluation.scored_on == "10 validation rows"
+    assert "10 held-out images in training too" in caplog.text
+
+
 def test_duplicates_stay_on_one_side(tmp_path):
     for path in list(write_classes(tmp_path).rglob("*.png")):
         shutil.copy(path, path.with_name(f"copy of {path.name}"))

@@ -34,7 +34,7 @@ class ImagePreprocessing(Fitted):
     target: CategoryVariable
     crop: Crop | None = None
     """Without one, the whole image is stretched to the size."""
-    augmentation: float = Field(1.0, ge=0)
+    augmentation: float = Field(default=1.0, ge=0)
     mirror: Mirror = "never"
     pretrained: str | None = None
     baselines: dict[str, LinearMap] = Field(default_factory=dict)
