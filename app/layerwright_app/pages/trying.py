@@ -1,6 +1,8 @@
 """A box in which to try a model on some text, and see its answer as it comes."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from PySide6.QtGui import QKeySequence, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
@@ -60,12 +62,11 @@ class TextTrial(QWidget):
         compute, sampling = self._context.document.project.compute, dict(self._sampling or {})
         work = partial(jobs.reply, self._run, compute, self.text.toPlainText(), sampling)
 
-        job = self._job = Job(
-            work,
-            lambda _: job is self._job and self._finish(),
-            lambda error: job is self._job and self._finish(error),
-            lambda piece: job is self._job and self._append(piece),
-        )
+        def if_current(receive: Callable[[Any], object]) -> Callable[[Any], object]:
+            return lambda answer: job is self._job and receive(answer)
+
+        done = if_current(lambda _: self._finish())
+        job = self._job = Job(work, done, if_current(self._finish), if_current(self._append))
         self._send.setEnabled(False)
         self._stop.show()
         self._context.worker.submit(job)

@@ -110,7 +110,7 @@ class Worker(QObject):
         if self._connection:
             self._connection.send(command)
 
-    def stop(self, job: Job | None) -> None:
+    def stop(self, job: Job) -> None:
         """Asks a job in progress to end, and drops one that is still waiting."""
         if self._jobs and self._jobs[0] is job:
             self.tell("stop")

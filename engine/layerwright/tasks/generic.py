@@ -192,7 +192,7 @@ def _by_target(preprocessing: ArrayPreprocessing, each: list[dict[str, Any]]) ->
 
 
 def _overall(preprocessing: ArrayPreprocessing, scores: list[dict[str, float]]) -> Any:
-    means = {name: np.mean([each[name] for each in scores]) for name in scores[0]}
+    means = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
     return defined(means | _by_target(preprocessing, scores))
 
 
