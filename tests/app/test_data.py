@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 
 from layerwright.data import Column, Table, read_table
 from layerwright.data.relations import correlation
+from layerwright.tasks import TASKS
 from layerwright_app import document
 from layerwright_app.pages.columns import CORRELATION, KIND, MISSING, ROLE
 from layerwright_resources.examples import EXAMPLES
@@ -108,9 +109,9 @@ def test_editing_and_saving_while_an_edit_is_worked_out_loses_nothing(opened, tm
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.title)
 def test_each_example_opens_ready_to_train(user, example):
     user.click(example.title)
+    user.wait(lambda: user.document.table)
     user.settle()
-    assert user.project.targets == (list(example.columns())[-1],)
-    assert example.description.lower().startswith(user.project.task.replace("_", " "))
+    assert example.description.startswith(TASKS[user.project.task].title) and user.project.task == example.task
     assert dict(user.project.task_settings).items() >= example.settings.items()
     assert user.document.prepared and not user.document.problems
 

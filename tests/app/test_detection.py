@@ -1,6 +1,6 @@
 """Object detection in the window."""
 
-from layerwright_resources.box_examples import write_shapes
+from layerwright_resources.examples.boxes import write_shapes
 from tests.data.samples import read_rows
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from layerwright_app.pages.trying import TextTrial
-from layerwright_resources.text_examples import requests, write_fables
+from layerwright_resources.examples.texts import requests, write_fables
 from tests.data.samples import write_columns
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 import layerwright as lw
 from layerwright.exporting import ExportError, export, formats_for
 from layerwright.tasks import TASKS
-from layerwright_resources import box_examples, image_examples
+from layerwright_resources.examples import boxes, images
 from tests.engine.checks import assert_close, randomised
 from tests.pretrained.checkpoints import write_bert, write_gpt2, write_llama, write_resnet
 
@@ -61,7 +61,7 @@ def test_images_of_any_size(imported, tmp_path):
         write_resnet(tmp_path)
         model = lw.import_model(tmp_path)
     else:
-        image_examples.write_shapes(tmp_path / "shapes", 4)
+        images.write_shapes(tmp_path / "shapes", 4)
         net = network((32, 32, 3), "conv2d filters=4 stride=4", "flatten", "dense")
         model = lw.train(tmp_path / "shapes", network=net, **QUICKLY)
     exported = Onnx(model, tmp_path)
@@ -74,7 +74,7 @@ def test_images_of_any_size(imported, tmp_path):
 
 
 def test_boxes_are_in_the_images_pixels(tmp_path):
-    box_examples.write_shapes(tmp_path / "shapes", 8)
+    boxes.write_shapes(tmp_path / "shapes", 8)
     net = network((64, 64, 3), "conv2d filters=4 kernel=8 stride=8", "detection", "non_max_suppression")
     model = lw.train(tmp_path / "shapes", network=net, image_size=(64, 96), min_confidence=0.001, **QUICKLY)
     randomised(model.network)

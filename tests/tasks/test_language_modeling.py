@@ -17,7 +17,7 @@ from layerwright.core.errors import DataError, GraphError
 from layerwright.pretrained import open_pretrained
 from layerwright.tasks.running_text import token_bits
 from layerwright.tasks.text_baselines import CharacterGrams
-from layerwright_resources.text_examples import write_fables
+from layerwright_resources.examples.texts import write_fables
 from tests.pretrained.checkpoints import change_json, write_gpt2, write_llama
 
 PROMPTS = ["", "One morning", "Zażółć 你好 🙂", "</s>", "the fox " * 300]

@@ -15,7 +15,7 @@ from layerwright.data.boxes import Boxes
 from layerwright.tasks import Evaluation, Gallery, find_task
 from layerwright.tasks.detection.augmentation import mirrored, moved
 from layerwright.tasks.detection.scores import match_classes, overlaps, scores_of
-from layerwright_resources.box_examples import SHAPES, write_shapes
+from layerwright_resources.examples.boxes import SHAPES, write_shapes
 from tests.data.samples import read_rows
 from tests.data.test_boxes import BUS, CAR, SIZE, blank, put, voc
 

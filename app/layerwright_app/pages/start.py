@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QGridLayout, QPushButton
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.theme import THEME, icon
 from layerwright_app.widgets.basics import as_html, button, clear, column, holding, label, row, scrolling
-from layerwright_resources.examples import all_examples
+from layerwright_resources.examples import EXAMPLES
 
 _WIDTH, _COLUMNS = 1140, 3
 _TEXT_WIDTH = _WIDTH // _COLUMNS - 70
@@ -64,7 +64,7 @@ class StartPage(Page):
 
     def redraw(self) -> None:
         files = self.context.files
-        self.examples = [_tile(e.title, e.description, e.icon, partial(files.open_example, e)) for e in all_examples()]
+        self.examples = [_tile(e.title, e.description, e.icon, partial(files.open_example, e)) for e in EXAMPLES]
         self.recent = [
             _tile(path.stem, str(path.parent), "file-outline", partial(files.open, path)) for path in files.recent
         ]

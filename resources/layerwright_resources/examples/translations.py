@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from layerwright_resources.examples import Columns, Example, as_csv
+from layerwright_resources.examples.base import Columns, Example, as_csv
 
 _ENGLISH = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -40,7 +40,7 @@ def _french(number: int) -> str:
     return f"{first}{' et ' if rest in (1, 11) else '-'}{_french(rest)}" if rest else first
 
 
-def _numbers(count: int = 2500) -> Columns:
+def numbers_in_words(count: int = 2500) -> Columns:
     """Small numbers are likelier, so that short phrases are learned too."""
     weights = 1 / (np.arange(10_000) + 100)
     numbers = np.random.default_rng(0).choice(len(weights), count, replace=False, p=weights / weights.sum()).tolist()
@@ -50,9 +50,9 @@ def _numbers(count: int = 2500) -> Columns:
 EXAMPLES = (
     Example(
         "Numbers in French",
-        "Translation: numbers in words, from English to French.",
+        "Translation: numbers in words, from English.",
         "translate",
-        as_csv(_numbers),
+        as_csv(numbers_in_words),
         "translation",
     ),
 )

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from layerwright_resources.examples import Example
+from layerwright_resources.examples.base import Example
 
 
-def _write_signals(path: Path, count: int = 2000, steps: int = 96) -> None:
+def write_signals(path: Path, count: int = 2000, steps: int = 96) -> None:
     """Damped oscillations, each with and without noise."""
     random, time = np.random.default_rng(0), np.linspace(0, 1, steps)[:, None]
     frequency, damping, phase = random.uniform([2, 0, 0], [6, 3, 2 * np.pi], (count, 3)).T[..., None, None]
@@ -20,7 +20,7 @@ EXAMPLES = (
         "Noisy signals",
         "Generic: arrays in, denoised arrays out.",
         "sine-wave",
-        _write_signals,
+        write_signals,
         "generic",
         suffix=".npz",
     ),

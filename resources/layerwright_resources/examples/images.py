@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from layerwright_resources.examples import Example
+from layerwright_resources.examples.base import Example
 
 _SIDE, _FINER = 32, 3
 
@@ -44,7 +44,7 @@ def write_shapes(folder: Path, each: int = 400) -> None:
 EXAMPLES = (
     Example(
         "Shapes",
-        "Image classification: five shapes, in any colour and position.",
+        "Image classification: five shapes, in any colour.",
         "shape",
         write_shapes,
         "image_classification",

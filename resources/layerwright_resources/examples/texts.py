@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from layerwright_resources.examples import Columns, Example, as_csv
+from layerwright_resources.examples.base import Columns, Example, as_csv
 
 _GOODS = "{lamp|kettle|jacket|bicycle|desk|printer|blender|backpack|camera|rug}"
 _OPENINGS = "{|||Hello, |Hi, |Good morning, |Sorry to bother you, but |Quick question: }"

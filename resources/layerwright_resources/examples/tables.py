@@ -1,42 +1,13 @@
 """Example tables: made by a formula, or shipped inside scikit-learn. The last column is the target."""
 
-import csv
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-Columns = Mapping[str, np.ndarray]
+from layerwright_resources.examples.base import Columns, Example, as_csv
 
 
-@dataclass(frozen=True)
-class Example:
-    title: str
-    description: str
-    icon: str
-    write: Callable[[Path], None]
-    """Makes the file, or the folder, at a path that doesn't exist yet."""
-    task: str
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    suffix: str = ".csv"
-    """Empty for a folder."""
-
-
-def as_csv(make: Callable[[], Columns]) -> Callable[[Path], None]:
-    def write(path: Path) -> None:
-        columns = make()
-        with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
-
-    return write
-
-
-def _beams(count: int = 3000) -> Columns:
+def beams(count: int = 3000) -> Columns:
     """The tip deflection of a cantilever, F L³ / (3 E I), measured with 2% noise."""
     random = np.random.default_rng(0)
     moduli = {"steel": 200e3, "titanium": 115e3, "aluminium": 69e3}
@@ -54,7 +25,7 @@ def _beams(count: int = 3000) -> Columns:
     }
 
 
-def _spirals(count: int = 2400) -> Columns:
+def spirals(count: int = 2400) -> Columns:
     random = np.random.default_rng(0)
     arm, radius = random.integers(3, size=count), random.uniform(0.1, 1, count)
     angle = 2 * np.pi * (arm / 3 + radius) + random.normal(0, 0.25, count)
@@ -62,7 +33,7 @@ def _spirals(count: int = 2400) -> Columns:
     return {"x": x, "y": y, "arm": np.array(["first", "second", "third"])[arm]}
 
 
-def _demand(count: int = 24 * 120) -> Columns:
+def demand(count: int = 24 * 120) -> Columns:
     """Hourly demand for power, which follows the working day and rises in cold weather."""
     random, hours = np.random.default_rng(0), np.arange(count)
     weather = np.convolve(random.normal(0, 9, count + 95), np.hanning(96) / 12, "valid")
@@ -73,7 +44,7 @@ def _demand(count: int = 24 * 120) -> Columns:
     return {"time": times, "temperature (°C)": temperature.round(1), "demand (MW)": demand.round(1)}
 
 
-def _pumps(count: int = 6000) -> Columns:
+def pumps(count: int = 6000) -> Columns:
     """Readings that follow a pump's speed and valve. In 3% of the rows one of them is off."""
     random = np.random.default_rng(0)
     speed, valve = random.uniform([0.6, 0.4], 1, (count, 2)).T
@@ -106,14 +77,14 @@ EXAMPLES = (
         "Beam deflection",
         "Regression: how far a loaded cantilever bends.",
         "ruler-square",
-        as_csv(_beams),
+        as_csv(beams),
         "regression",
     ),
     Example(
         "Spirals",
         "Classification that no straight line can do.",
         "weather-hurricane",
-        as_csv(_spirals),
+        as_csv(spirals),
         "classification",
     ),
     Example(
@@ -121,12 +92,7 @@ EXAMPLES = (
     ),
     Example("Digits", "Classification: handwriting, as 64 pixels a row.", "numeric", as_csv(_digits), "classification"),
     Example(
-        "Power demand", "Forecasting: the next 24 hours.", "chart-line", as_csv(_demand), "forecasting", {"horizon": 24}
+        "Power demand", "Forecasting: the next 24 hours.", "chart-line", as_csv(demand), "forecasting", {"horizon": 24}
     ),
-    Example("Pump faults", "Anomaly detection: readings that don't fit.", "pump", as_csv(_pumps), "anomaly_detection"),
+    Example("Pump faults", "Anomaly detection: readings that don't fit.", "pump", as_csv(pumps), "anomaly_detection"),
 )
-
-
-def all_examples() -> list[Example]:
-    names = [f"layerwright_resources.{name}_examples" for name in ("image", "box", "text", "translation", "array")]
-    return [*EXAMPLES, *(each for name in names if find_spec(name) for each in import_module(name).EXAMPLES)]

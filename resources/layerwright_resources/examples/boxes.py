@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from layerwright_resources.examples import Example
+from layerwright_resources.examples.base import Example
 
 SHAPES = {"triangle": 3, "square": 4, "disc": 40}
 """The number of corners of each."""
