@@ -12,8 +12,8 @@ from sklearn import metrics
 
 from layerwright.data import read_table
 from layerwright.tasks import Evaluation
-from layerwright.tasks.mistakes import confusion, fit_charts, show_cell
-from layerwright.tasks.thresholds import counts_at, curves, nearest, rank, scores_at
+from layerwright.tasks.diagnostics.mistakes import confusion, fit_charts, show_cell
+from layerwright.tasks.diagnostics.thresholds import counts_at, curves, nearest, rank, scores_at
 from layerwright.tasks.views import Bars, Chart, Trace, view_from_json, view_to_json
 from layerwright.workflows.charts import svg
 from tests.analysis.surfaces import known

@@ -15,8 +15,8 @@ import layerwright as lw
 from layerwright.cli import main
 from layerwright.core.errors import DataError, GraphError
 from layerwright.pretrained import open_pretrained
-from layerwright.tasks.running_text import token_bits
-from layerwright.tasks.text_baselines import CharacterGrams
+from layerwright.tasks.texts.baselines import CharacterGrams
+from layerwright.tasks.texts.running_text import token_bits
 from layerwright_resources.examples.texts import write_fables
 from tests.pretrained.checkpoints import change_json, write_gpt2, write_llama
 

@@ -6,7 +6,7 @@ import pytest
 import layerwright as lw
 from layerwright.core.errors import DataError, GraphError, PropertyError
 from layerwright.tasks import find_task
-from layerwright.tasks.buckets import BucketedStream
+from layerwright.tasks.texts.buckets import BucketedStream
 from layerwright_resources.examples.texts import requests
 from tests.data.samples import write_columns
 from tests.pretrained.checkpoints import WORDS, write_bert, write_gpt2

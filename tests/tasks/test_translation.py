@@ -9,7 +9,7 @@ from layerwright.core.errors import DataError, FileError, GraphError
 from layerwright.data import guess_columns, read_table
 from layerwright.data.tokenizer import Tokenizer
 from layerwright.tasks import guess_task
-from layerwright.tasks.translation_scores import fit_lexicon, word_by_word
+from layerwright.tasks.texts.translation_scores import fit_lexicon, word_by_word
 from tests.data.samples import read_rows, write_columns
 
 WORDS = {"red": "rojo", "green": "verde", "blue": "añil", "cat": "gato", "dog": "perro", "sun": "sol", "sea": "mar"}

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QTabWidget
 
 from layerwright.data import Table
 from layerwright.tasks import Evaluation
-from layerwright.tasks.mistakes import show_cell
+from layerwright.tasks.diagnostics.mistakes import show_cell
 from layerwright_app import dialogs
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage

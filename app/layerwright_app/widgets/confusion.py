@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from layerwright.tasks.mistakes import cell_title, commonest_mistakes
+from layerwright.tasks.diagnostics.mistakes import cell_title, commonest_mistakes
 from layerwright.tasks.views import Confusion
 from layerwright_app.theme import COLOURS, SERIES
 from layerwright_app.widgets.basics import Choice, as_html, clear, column, holding, label, row, splitter

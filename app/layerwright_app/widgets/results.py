@@ -7,9 +7,9 @@ from functools import singledispatch
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QButtonGroup, QSlider, QToolButton, QWidget
 
-from layerwright.tasks.mistakes import fit_charts
+from layerwright.tasks.diagnostics.mistakes import fit_charts
+from layerwright.tasks.diagnostics.thresholds import counts_at, curves, nearest, scores_at
 from layerwright.tasks.results import format_score
-from layerwright.tasks.thresholds import counts_at, curves, nearest, scores_at
 from layerwright.tasks.views import Bars, Chart, Confusion, Gallery, Listing, Ranking, Scatter, Thresholds
 from layerwright_app.widgets.basics import Choice, Field, Figure, column, in_words, label, row
 from layerwright_app.widgets.confusion import ConfusionView

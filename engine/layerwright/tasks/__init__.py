@@ -1,4 +1,4 @@
-"""What a network is trained to do. Each task is one file that implements `Task`, and one entry in `TASKS`."""
+"""What a network is trained to do. Each task is a subclass of `Task` in `TASKS`; the subpackages hold their parts."""
 
 from collections.abc import Collection, Sequence
 

@@ -20,13 +20,13 @@ from layerwright.graph import Graph
 from layerwright.layers import Dense
 from layerwright.network import Network
 from layerwright.tasks.base import Arrays, Prepared, Rows, Task, TaskSettings, blocks, check_features, finite_outputs
+from layerwright.tasks.diagnostics.mistakes import confusion
+from layerwright.tasks.diagnostics.shuffling import Scorer, Shuffles, affordable
+from layerwright.tasks.diagnostics.thresholds import rank
 from layerwright.tasks.graphs import require_ends
-from layerwright.tasks.mistakes import confusion
-from layerwright.tasks.outliers import alarm_threshold, central_rows
-from layerwright.tasks.recipe import one_cycle_training
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined, format_score
-from layerwright.tasks.shuffling import Scorer, Shuffles, affordable
-from layerwright.tasks.thresholds import rank
+from layerwright.tasks.tables.outliers import alarm_threshold, central_rows
+from layerwright.tasks.tables.recipe import one_cycle_training
 from layerwright.tasks.views import MAX_POINTS, Chart, Listing, Thresholds, Trace, View
 from layerwright.training import TrainingSettings
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from layerwright.data import Column, Table
 from layerwright.tasks.labels import Labels
-from layerwright.tasks.recipe import Recipe
+from layerwright.tasks.tables.recipe import Recipe
 from layerwright.tasks.tabular import TableTask
 
 _MAX_NUMBERED_CLASSES = 10

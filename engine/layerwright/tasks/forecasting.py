@@ -15,12 +15,12 @@ from layerwright.graph import Graph
 from layerwright.layers import Dense, Gru
 from layerwright.network import Network
 from layerwright.tasks.base import Arrays, Prepared, Rows, Task, blocks, check_features, finite_outputs
+from layerwright.tasks.diagnostics.shuffling import Scorer, Shuffles, affordable, shuffled
 from layerwright.tasks.graphs import require_ends
-from layerwright.tasks.recipe import one_cycle_training
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
-from layerwright.tasks.series import Series, SeriesPreprocessing
-from layerwright.tasks.series_fitting import ForecastSettings, fit_series
-from layerwright.tasks.shuffling import Scorer, Shuffles, affordable, shuffled
+from layerwright.tasks.series.fitting import ForecastSettings, fit_series
+from layerwright.tasks.series.windows import Series, SeriesPreprocessing
+from layerwright.tasks.tables.recipe import one_cycle_training
 from layerwright.tasks.views import MAX_POINTS, Chart, Trace, View
 from layerwright.training import TrainingSettings
 

@@ -18,13 +18,13 @@ from layerwright.data.variables import Fitted
 from layerwright.graph import Graph, Problem
 from layerwright.network import Network
 from layerwright.network.arrays import by_label
-from layerwright.tasks.array_recipe import starter_graph
-from layerwright.tasks.array_variables import ArrayTarget, ArrayVariable, Meaning, arrays_of, guess_meaning
+from layerwright.tasks.arrays.recipe import starter_graph
+from layerwright.tasks.arrays.variables import ArrayTarget, ArrayVariable, Meaning, arrays_of, guess_meaning
 from layerwright.tasks.base import Arrays, Prepared, Task, TaskSettings, require_finite_outputs
 from layerwright.tasks.graphs import shape_problems
-from layerwright.tasks.recipe import one_cycle_training
 from layerwright.tasks.regression import Regression
 from layerwright.tasks.results import Evaluation, Predictions, defined
+from layerwright.tasks.tables.recipe import one_cycle_training
 from layerwright.tasks.targets import MIN_ROWS
 from layerwright.tasks.views import MAX_POINTS, Confusion, Scatter, View
 from layerwright.training import TrainingSettings

@@ -14,9 +14,16 @@ from layerwright.data.variables import CategoryVariable, read_variables
 from layerwright.graph import Graph
 from layerwright.network import Network
 from layerwright.tasks.base import Prepared, Samples, batches_of
-from layerwright.tasks.mistakes import MOST_SHOWN, class_listing, class_scores, confusion, count_cells, show_rows
+from layerwright.tasks.diagnostics.mistakes import (
+    MOST_SHOWN,
+    class_listing,
+    class_scores,
+    confusion,
+    count_cells,
+    show_rows,
+)
+from layerwright.tasks.diagnostics.thresholds import MOST_THRESHOLDS, rank, roc_area
 from layerwright.tasks.targets import Targets
-from layerwright.tasks.thresholds import MOST_THRESHOLDS, rank, roc_area
 from layerwright.tasks.views import Thresholds, View
 
 MAX_CLASSES = 1000

@@ -26,10 +26,11 @@ from layerwright.optimizers import AdamW, OneCycle
 from layerwright.pretrained import Pretrained, open_pretrained
 from layerwright.tasks.base import Prepared, Task
 from layerwright.tasks.graphs import require_ends
-from layerwright.tasks.peeking import peeking_problems
 from layerwright.tasks.results import Evaluation, Predictions, defined
-from layerwright.tasks.running_text import RunningText, Windows, read_passages, token_bits
-from layerwright.tasks.text import (
+from layerwright.tasks.texts.baselines import CharacterGrams
+from layerwright.tasks.texts.peeking import peeking_problems
+from layerwright.tasks.texts.running_text import RunningText, Windows, read_passages, token_bits
+from layerwright.tasks.texts.tokens import (
     MAX_TOKENS,
     TextSettings,
     input_names,
@@ -40,7 +41,6 @@ from layerwright.tasks.text import (
     with_text_inputs,
     with_vocabulary,
 )
-from layerwright.tasks.text_baselines import CharacterGrams
 from layerwright.tasks.views import Chart, Listing, Trace, View
 from layerwright.training import TrainingSettings
 

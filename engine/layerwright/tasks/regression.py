@@ -12,9 +12,9 @@ from layerwright.data.options import shown
 from layerwright.data.variables import NumberVariable, checked_values, read_variables
 from layerwright.network import Network
 from layerwright.tasks.base import Rows
-from layerwright.tasks.mistakes import MOST_SHOWN, show_rows
-from layerwright.tasks.recipe import Recipe
+from layerwright.tasks.diagnostics.mistakes import MOST_SHOWN, show_rows
 from layerwright.tasks.results import error_scores
+from layerwright.tasks.tables.recipe import Recipe
 from layerwright.tasks.tabular import TableTask
 from layerwright.tasks.views import MAX_POINTS, Scatter, View
 

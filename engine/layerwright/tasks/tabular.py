@@ -18,11 +18,11 @@ from layerwright.graph import Graph
 from layerwright.layers import Periodic
 from layerwright.network import Network
 from layerwright.tasks.base import Arrays, Prepared, Rows, blocks, check_features, finite_outputs
-from layerwright.tasks.cautions import giveaways, outside_range, repeats
+from layerwright.tasks.diagnostics.shuffling import Scorer, Shuffles, affordable, feature_places, shuffled
 from layerwright.tasks.graphs import require_ends
-from layerwright.tasks.recipe import Recipe
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
-from layerwright.tasks.shuffling import Scorer, Shuffles, affordable, feature_places, shuffled
+from layerwright.tasks.tables.cautions import giveaways, outside_range, repeats
+from layerwright.tasks.tables.recipe import Recipe
 from layerwright.tasks.targets import Targets
 from layerwright.training import TrainingSettings
 

@@ -23,11 +23,12 @@ from layerwright.network import Network
 from layerwright.optimizers import AdamW, OneCycle
 from layerwright.pretrained import open_pretrained
 from layerwright.tasks.base import Prepared, Task
-from layerwright.tasks.buckets import BucketedStream
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.labels import MAX_CLASSES, Labels
 from layerwright.tasks.results import Evaluation, Predictions
-from layerwright.tasks.text import (
+from layerwright.tasks.texts.baselines import TfIdf
+from layerwright.tasks.texts.buckets import BucketedStream
+from layerwright.tasks.texts.tokens import (
     MAX_TOKENS,
     TextSettings,
     WholeTexts,
@@ -39,7 +40,6 @@ from layerwright.tasks.text import (
     with_text_inputs,
     with_vocabulary,
 )
-from layerwright.tasks.text_baselines import TfIdf
 from layerwright.tasks.views import View
 from layerwright.training import TrainingSettings
 

@@ -18,7 +18,7 @@ from layerwright.pretrained import Pretrained
 from layerwright.tasks.base import Task
 from layerwright.tasks.language_modeling import LanguageModeling
 from layerwright.tasks.results import Predictions
-from layerwright.tasks.text import WholeTexts, read_texts, require_vocabulary, tokenizer_of
+from layerwright.tasks.texts.tokens import WholeTexts, read_texts, require_vocabulary, tokenizer_of
 
 _CALIBRATION_TEXTS = 256
 

@@ -19,10 +19,10 @@ from layerwright.layers import Embedding
 from layerwright.network import Network
 from layerwright.network.generation import stream_ids
 from layerwright.tasks.base import Prepared, Task
-from layerwright.tasks.peeking import peeking_problems
 from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.targets import MIN_ROWS
-from layerwright.tasks.text import (
+from layerwright.tasks.texts.peeking import peeking_problems
+from layerwright.tasks.texts.tokens import (
     MAX_TOKENS,
     TokenizerSettings,
     input_names,
@@ -31,9 +31,9 @@ from layerwright.tasks.text import (
     with_text_inputs,
     with_vocabulary,
 )
-from layerwright.tasks.translation_pairs import GREEDY, Languages, Pairs
-from layerwright.tasks.translation_recipe import encoder_decoder, translation_training, vocabulary_for
-from layerwright.tasks.translation_scores import chrf, fit_lexicon, translation_scores, word_by_word
+from layerwright.tasks.texts.translation_pairs import GREEDY, Languages, Pairs
+from layerwright.tasks.texts.translation_recipe import encoder_decoder, translation_training, vocabulary_for
+from layerwright.tasks.texts.translation_scores import chrf, fit_lexicon, translation_scores, word_by_word
 from layerwright.tasks.views import Listing, View
 from layerwright.training import TrainingSettings
 

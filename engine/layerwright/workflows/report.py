@@ -14,9 +14,9 @@ from layerwright.data.options import counted
 from layerwright.data.outputs import check_output
 from layerwright.model import Model
 from layerwright.tasks import Evaluation
-from layerwright.tasks.mistakes import commonest_mistakes, fit_charts, show_cell
-from layerwright.tasks.shuffling import Shuffles
-from layerwright.tasks.thresholds import curves, nearest, threshold_listing
+from layerwright.tasks.diagnostics.mistakes import commonest_mistakes, fit_charts, show_cell
+from layerwright.tasks.diagnostics.shuffling import Shuffles
+from layerwright.tasks.diagnostics.thresholds import curves, nearest, threshold_listing
 from layerwright.tasks.views import Bars, Chart, Confusion, Gallery, Listing, Scatter, Thresholds, Trace, View
 from layerwright.training import History
 from layerwright.workflows.analysis.permutation import shuffle_inputs

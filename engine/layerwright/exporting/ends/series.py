@@ -25,7 +25,7 @@ from layerwright.exporting.ends import calendar, columns
 from layerwright.exporting.ends.columns import known, soften
 from layerwright.ops import Expr, Tensor
 from layerwright.tasks.forecasting import forecast_from
-from layerwright.tasks.series import Series
+from layerwright.tasks.series.windows import Series
 
 ROWS = "rows"
 MAX_LOOK_BACK = 1000

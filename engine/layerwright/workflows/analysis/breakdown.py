@@ -11,9 +11,9 @@ from layerwright.core.errors import DataError, PropertyError
 from layerwright.data import TableSource
 from layerwright.model import Model
 from layerwright.model.model import log_notes
-from layerwright.tasks.mistakes import commonest_mistakes, show_cell
+from layerwright.tasks.diagnostics.mistakes import commonest_mistakes, show_cell
+from layerwright.tasks.diagnostics.thresholds import threshold_listing
 from layerwright.tasks.results import format_score
-from layerwright.tasks.thresholds import threshold_listing
 from layerwright.tasks.views import Confusion, Gallery, Listing, Scatter, Thresholds, View
 from layerwright.workflows.analysis.findings import check_count
 from layerwright.workflows.analysis.surface import find_name

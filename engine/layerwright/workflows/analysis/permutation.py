@@ -12,7 +12,7 @@ from layerwright.data.options import counted, option
 from layerwright.model import Model
 from layerwright.model.model import log_notes
 from layerwright.tasks import Task
-from layerwright.tasks.shuffling import Shuffles
+from layerwright.tasks.diagnostics.shuffling import Shuffles
 from layerwright.tasks.views import Bars
 from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count
 from layerwright.workflows.pipeline import check_seed

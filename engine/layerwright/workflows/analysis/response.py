@@ -13,7 +13,7 @@ from layerwright.data.timeline import DAY
 from layerwright.data.variables import Variable
 from layerwright.model import Model
 from layerwright.model.model import log_notes
-from layerwright.tasks.shuffling import some_of
+from layerwright.tasks.diagnostics.shuffling import some_of
 from layerwright.tasks.views import Bars, Chart, Trace
 from layerwright.workflows.analysis.findings import Cell, Finding, check_count
 from layerwright.workflows.analysis.surface import Surface, cell_of, find_name, value_of

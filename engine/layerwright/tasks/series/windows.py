@@ -11,7 +11,7 @@ from layerwright.data import Table
 from layerwright.data.options import counted
 from layerwright.data.timeline import Clock, Timeline
 from layerwright.data.variables import Fitted, NumberVariable, Variable, encode_rows, read_variables, soften
-from layerwright.tasks.shuffling import feature_places
+from layerwright.tasks.diagnostics.shuffling import feature_places
 
 _MOVEMENT_CHANNELS = 2
 """The target against its latest value, and whether the step was filled."""

@@ -12,7 +12,7 @@ from layerwright.data.splits import split_in_order
 from layerwright.data.timeline import Clock, Timeline
 from layerwright.data.variables import NumberVariable, checked_values, fit_variable
 from layerwright.tasks.base import TaskSettings
-from layerwright.tasks.series import SeriesPreprocessing
+from layerwright.tasks.series.windows import SeriesPreprocessing
 
 MIN_WINDOWS = 8
 

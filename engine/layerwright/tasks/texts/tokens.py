@@ -20,7 +20,7 @@ from layerwright.graph import Graph
 from layerwright.layers import Dense, Embedding
 from layerwright.network import Network
 from layerwright.tasks.base import PretrainedSettings, TaskSettings, finite_outputs
-from layerwright.tasks.buckets import buckets_of
+from layerwright.tasks.texts.buckets import buckets_of
 from layerwright.tasks.views import Listing
 
 if TYPE_CHECKING:

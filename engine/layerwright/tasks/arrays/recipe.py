@@ -6,7 +6,7 @@ from math import prod
 from layerwright import layers
 from layerwright.graph import Graph
 from layerwright.graph.node import MAX_LABEL_LENGTH
-from layerwright.tasks.array_variables import ArrayTarget, ArrayVariable
+from layerwright.tasks.arrays.variables import ArrayTarget, ArrayVariable
 
 _WIDTH, _FILTERS, _MOST_FILTERS = 128, 16, 64
 _MOST_POSITIONS = 32

@@ -14,8 +14,8 @@ from layerwright.data.plain_text import PlainText
 from layerwright.data.tokenizer import bucket_length, padded
 from layerwright.network import Network
 from layerwright.tasks.base import blocks, finite_outputs
-from layerwright.tasks.text import TextPreprocessing, read_texts
-from layerwright.tasks.text_baselines import CharacterGrams
+from layerwright.tasks.texts.baselines import CharacterGrams
+from layerwright.tasks.texts.tokens import TextPreprocessing, read_texts
 from layerwright.training import Stream
 
 Id = Annotated[int, Field(ge=0)]

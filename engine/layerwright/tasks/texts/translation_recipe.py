@@ -9,7 +9,7 @@ from layerwright.graph import Graph
 from layerwright.layers import Dense, Embedding, Input, LayerNorm, TransformerBlock
 from layerwright.losses import CrossEntropy
 from layerwright.optimizers import AdamW, OneCycle
-from layerwright.tasks.translation_pairs import Languages
+from layerwright.tasks.texts.translation_pairs import Languages
 from layerwright.training import TrainingSettings
 
 _BATCH = 64

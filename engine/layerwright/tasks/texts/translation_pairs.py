@@ -11,8 +11,8 @@ from pydantic import Field, model_validator
 from layerwright.data.tokenizer import padded
 from layerwright.network import Network
 from layerwright.network.generation import Sampling, generate_ids
-from layerwright.tasks.buckets import BucketedStream
-from layerwright.tasks.text import TextPreprocessing
+from layerwright.tasks.texts.buckets import BucketedStream
+from layerwright.tasks.texts.tokens import TextPreprocessing
 
 GREEDY = Sampling(temperature=0)
 

@@ -1,0 +1,1 @@
+"""The parts of the generic task: its variables and its starter network."""

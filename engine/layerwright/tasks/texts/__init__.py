@@ -1,0 +1,1 @@
+"""The parts of the tasks on text: tokens, samples, baselines and scores."""
