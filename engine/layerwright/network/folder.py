@@ -15,6 +15,7 @@ from layerwright.compiler.precision import Scheme, choose_scheme
 from layerwright.core.devices import ComputeSettings, WeightFormat
 from layerwright.core.errors import FileError, GraphError, LayerwrightError
 from layerwright.core.files import PathLike, read_document, reading, sha256_of, write_document, writing
+from layerwright.core.seeds import is_seed
 from layerwright.graph import Graph
 from layerwright.network.binaries import check_tensors, expected_tensors, read_into, stored_tensors, write_tensors
 from layerwright.network.encoded import Encoded
@@ -141,11 +142,7 @@ def load_network(folder: PathLike, compute: ComputeSettings | None = None) -> tu
         advice = " If the layer is your own, import its module first." if "Unknown layer" in str(error) else ""
         raise FileError(f"Can't open {path / DOCUMENT}. {error}{advice}") from None
     layout = Layout(graph.analysis.recording.specs, without=scheme.by_name)
-    if (
-        fingerprint != layout.fingerprint
-        or not isinstance(binaries, dict)
-        or not (isinstance(seed, int) and 0 <= seed < 2**63)
-    ):
+    if fingerprint != layout.fingerprint or not isinstance(binaries, dict) or not is_seed(seed):
         raise FileError(f"{path / DOCUMENT} is damaged or was changed: its layers don't match its binaries.")
     files = {buffer: _checked_binary(path, binaries.get(role)) for role, buffer in _BINARIES.items()}
     for buffer, file in files.items():

@@ -11,6 +11,7 @@ from layerwright.compiler.layout import Layout
 from layerwright.core.devices import INFERENCE_ONLY, ComputeSettings, Placement, resolve
 from layerwright.core.errors import DeviceError, GraphError, PropertyError
 from layerwright.core.files import PathLike
+from layerwright.core.seeds import checked_seed
 from layerwright.graph import Graph, Problem
 from layerwright.layers import Layer
 from layerwright.network.compaction import compacted, expanded
@@ -138,10 +139,9 @@ class Network:
                 f"Nothing trains in {precision}. To predict in it, pass inference_precision={precision!r}."
             )
         compute = self.compute.replace(**{name: value for name, value in given.items() if value is not None})
-        if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < 2**63):
-            raise PropertyError(f"seed can't be {seed!r}: it must be a whole number, at least 0.")
+        seed = self.seed if seed is None else checked_seed(seed)
         self._graph.require_valid()
-        old, seed = self._runtime, self.seed if seed is None else int(seed)
+        old = self._runtime
         if old is None or (seed != self.seed and not old.store.version):
             store = ParameterStore(Layout(self._graph.analysis.recording.specs))
             for name in store.layout.specs:

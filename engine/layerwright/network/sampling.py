@@ -6,6 +6,7 @@ import numpy as np
 
 from layerwright.core.errors import DataError
 from layerwright.core.properties import Record, prop
+from layerwright.core.seeds import SEED_LIMIT
 
 
 class Sampling(Record):
@@ -16,7 +17,7 @@ class Sampling(Record):
     top_k: int | None = prop(None, "Draw only from this many of the likeliest tokens.", ge=1)
     top_p: float = prop(1.0, "Draw only from the likeliest tokens that add up to this probability.", gt=0, le=1)
     repetition_penalty: float = prop(1.0, "Above 1, tokens that the text already has become less likely.", gt=0)
-    seed: int | None = prop(None, "Makes the draws repeatable; none gives new ones each time.", ge=0, lt=2**63)
+    seed: int | None = prop(None, "Makes the draws repeatable; none gives new ones each time.", ge=0, lt=SEED_LIMIT)
 
     def choose(self, logits: np.ndarray, earlier: Sequence[int], random: np.random.Generator) -> int:
         """The logits may be overwritten."""

@@ -11,6 +11,7 @@ from layerwright.compiler.precision import Scheme
 from layerwright.compiler.requests import NothingToTrain, Prediction, Step, Update
 from layerwright.core.devices import ComputeSettings
 from layerwright.core.shapes import ceil_div, format_bytes, format_shape
+from layerwright.core.text_tables import aligned
 from layerwright.graph import Graph, LayerInfo
 from layerwright.losses import MeanSquaredError
 from layerwright.network.arrays import Feed
@@ -79,11 +80,7 @@ class Summary:
         for label, info in self.layers.items():
             node, counts = self.graph[label], (f"{info.parameters:,}", f"{info.flops:,}")
             rows.append((label, node.layer.kind, ", ".join(node.sources), format_shape(info.shape), *counts))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<<<>>", widths, strict=True))
-            for row in rows
-        ]
+        lines = aligned(rows, right=2)
         lines.append(
             f"{self.parameters:,} parameters ({self.trainable_parameters:,} trainable), {self.flops:,} FLOPs a sample"
         )

@@ -203,6 +203,11 @@ class Task(ABC):
         """Reads it from model.json; raises a ValueError if it is damaged or doesn't fit the graph."""
 
 
+def pretrained_in(choices: TaskSettings | Fitted | None) -> str | None:
+    """The pretrained model that a task's settings or its preprocessing name. Only some tasks take one."""
+    return getattr(choices, "pretrained", None)
+
+
 def typical(samples: Samples) -> Arrays:
     """All the arrays, or a few samples of a stream."""
     return samples.typical() if isinstance(samples, Stream) else samples

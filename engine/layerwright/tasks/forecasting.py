@@ -17,6 +17,7 @@ from layerwright.network import Network
 from layerwright.tasks.base import Arrays, Prepared, Rows, Task, blocks, check_features, finite_outputs
 from layerwright.tasks.diagnostics.shuffling import Scorer, Shuffles, affordable, shuffled
 from layerwright.tasks.graphs import require_ends
+from layerwright.tasks.numeric_targets import FEWEST_ERRORS, margin_for
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
 from layerwright.tasks.series.fitting import ForecastSettings, fit_series
 from layerwright.tasks.series.windows import Series, SeriesPreprocessing
@@ -26,7 +27,6 @@ from layerwright.training import TrainingSettings
 
 _SAMPLE_ELEMENTS = 2**27
 _KNOWN_SHARE = 0.8
-_MIN_ERRORS = 10
 
 
 class Forecasting(Shuffles, Task):
@@ -71,7 +71,7 @@ class Forecasting(Shuffles, Task):
                 f"{table.source}: too few training rows follow one another for a look-back of {fitted.look_back}"
                 f" and a horizon of {fitted.horizon}. Use more rows, or lower {option('horizon')}."
             )
-        if len(parts.validation) < fitted.horizon + _MIN_ERRORS:
+        if len(parts.validation) < fitted.horizon + FEWEST_ERRORS:
             notes.append("Few rows are held out for this horizon, so the intervals are rough, and may be too narrow.")
         return Prepared(table, fitted, parts, fitted.input_shape, (fitted.horizon,), tuple(notes))
 
@@ -101,13 +101,13 @@ class Forecasting(Shuffles, Task):
     def calibrated(self, preprocessing: Any, network: Network, training: Rows, held_out: Rows | None) -> Any:
         """Each step's margin is a quantile of its absolute errors on held-out rows, or else on training rows."""
         margins = np.full(preprocessing.horizon, np.nan)
-        for (table, rows), fewest in [*([(held_out, _MIN_ERRORS)] if held_out else []), (training, 1)]:
+        for (table, rows), fewest in [*([(held_out, FEWEST_ERRORS)] if held_out else []), (training, 1)]:
             if np.isnan(margins).any():
                 series = Series.read(preprocessing, table, [])
                 origins, actual = _backtest_rows(series, rows, table)
-                for lead, errors in enumerate(np.abs(forecast_from(series, network, origins) - actual).T):
+                for lead, errors in enumerate((forecast_from(series, network, origins) - actual).T):
                     if np.isnan(margins[lead]) and len(errors := errors[~np.isnan(errors)]) >= fewest:
-                        margins[lead] = np.quantile(errors, preprocessing.coverage, method="weibull")
+                        margins[lead] = margin_for(errors, preprocessing.coverage)
         # Looking further ahead is never surer.
         return preprocessing.model_copy(update={"margins": tuple(np.fmax.accumulate(margins).tolist())})
 

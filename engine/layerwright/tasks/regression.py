@@ -5,21 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from layerwright.core.errors import DataError
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, Table
-from layerwright.data.options import shown
 from layerwright.data.variables import NumberVariable, checked_values, read_variables
 from layerwright.network import Network
 from layerwright.tasks.base import Rows
 from layerwright.tasks.diagnostics.mistakes import MOST_SHOWN, show_rows
+from layerwright.tasks.numeric_targets import FEWEST_ERRORS, margin_for, require_varied
 from layerwright.tasks.results import error_scores
 from layerwright.tasks.tables.recipe import Recipe
 from layerwright.tasks.tabular import TableTask
 from layerwright.tasks.views import MAX_POINTS, Scatter, View
 
 _COVERAGE = 0.9
-_FEWEST_ERRORS = 10
 
 
 class Regression(TableTask):
@@ -49,10 +47,7 @@ class Regression(TableTask):
         return np.logical_and.reduce(np.isfinite(values)), None
 
     def fit_target(self, table: Table, column: Column, rows: np.ndarray, notes: list[str]) -> NumberVariable:
-        variable = NumberVariable.fit(table, column.replace(kind="number"), rows, notes)
-        if variable.minimum == variable.maximum:
-            raise DataError(f"The target {shown(column.name)} is the same in every training row. Choose another.")
-        return variable
+        return require_varied(NumberVariable.fit(table, column.replace(kind="number"), rows, notes))
 
     def read_targets(self, targets: Sequence[Any], table: Table, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
         actual = np.column_stack(read_variables(table, targets, notes))
@@ -84,8 +79,8 @@ class Regression(TableTask):
         margins: list[float] = []
         if held_out:
             outputs, actual = self.outputs_and_answers(preprocessing, network, held_out)
-            if len(errors := self.output_values(preprocessing.targets, outputs) - actual) >= _FEWEST_ERRORS:
-                margins = np.quantile(np.abs(errors), _COVERAGE, axis=0, method="weibull").tolist()
+            if len(errors := self.output_values(preprocessing.targets, outputs) - actual) >= FEWEST_ERRORS:
+                margins = margin_for(errors, _COVERAGE).tolist()
         return preprocessing.model_copy(update={"margins": tuple(margins)})
 
     def views(

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from layerwright.core.errors import DataError, unknown_name
 from layerwright.core.files import PathLike, replacing
+from layerwright.core.text_tables import aligned
 from layerwright.data import Listed, ReadOptions, Table
 from layerwright.data.arrays import ARRAYS_SUFFIX
 from layerwright.data.options import MAX_COLUMNS
@@ -69,12 +70,6 @@ class Evaluation:
         return [["metric", "network", *self.baselines], *rows]
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
-    """The lines of a table in plain text."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
 def defined(scores: Mapping[str, float]) -> Scores:
     return {name: float(score) if np.isfinite(score) else None for name, score in scores.items()}
 
@@ -102,6 +97,8 @@ class Predictions:
     notes: tuple[str, ...] = ()
     views: tuple[View, ...] = ()
     per_row: bool = True
+    flags: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Columns that are only shown with the uncertainty."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

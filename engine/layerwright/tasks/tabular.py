@@ -151,16 +151,15 @@ class TableTask(Targets, Shuffles):
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
         notes = list(table.notes)
         (outputs,) = _run([self.forward(network)], preprocessing, table, np.arange(table.row_count), notes)
-        outside_range(table, preprocessing.inputs, notes)
-        return Predictions(table, self.decode(preprocessing.targets, outputs), tuple(notes))
+        flags = {"outside_range": outside_range(table, preprocessing.inputs, notes)}
+        return Predictions(table, self.decode(preprocessing.targets, outputs), tuple(notes), flags=flags)
 
     def with_uncertainty(self, preprocessing: Any, predictions: Predictions) -> Predictions:
         columns = dict(predictions.columns)
         for (name, values), margin in zip(predictions.columns.items(), preprocessing.margins, strict=False):
             suffix = name.removeprefix("prediction")
             columns |= {f"lower{suffix}": values - margin, f"upper{suffix}": values + margin}
-        columns["outside_range"] = outside_range(predictions.table, preprocessing.inputs, [])
-        return replace(predictions, columns=columns)
+        return replace(predictions, columns={**columns, **predictions.flags})
 
     def outputs_and_answers(self, preprocessing: Any, network: Network, part: Rows) -> tuple[np.ndarray, np.ndarray]:
         rows, actual = self.answered(preprocessing.targets, *part, [])

@@ -1,6 +1,7 @@
 """What can be chosen about training."""
 
 from layerwright.core.properties import Record, prop
+from layerwright.core.seeds import SEED_LIMIT
 from layerwright.losses import Loss, MeanSquaredError
 from layerwright.optimizers import Adam, Constant, Optimizer, Schedule
 
@@ -28,4 +29,4 @@ class TrainingSettings(Record):
     accumulate: int = prop(1, "Batches whose gradients are averaged into one update.", ge=1, le=2**16)
     recompute: bool = prop(False, "Compute activations again for the gradient: less memory, more time.")
     shuffle: bool = prop(True, "Visit the rows in a new order in each epoch.")
-    seed: int | None = prop(None, "Seeds shuffling and dropout; none takes the network's seed.", ge=0, lt=2**63)
+    seed: int | None = prop(None, "Seeds shuffling and dropout; none takes the network's seed.", ge=0, lt=SEED_LIMIT)

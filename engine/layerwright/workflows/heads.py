@@ -3,6 +3,7 @@
 from layerwright.graph import Graph
 from layerwright.pretrained.blueprint import FEATURES
 from layerwright.tasks import Prepared
+from layerwright.tasks.base import pretrained_in
 from layerwright.training import TrainingSettings
 
 _HEAD_RATE = 0.01
@@ -23,7 +24,7 @@ def head_notes(settings: TrainingSettings, graph: Graph, prepared: Prepared) -> 
 
 
 def _trains_only_a_new_head(graph: Graph, prepared: Prepared) -> bool:
-    if not getattr(prepared.preprocessing, "pretrained", None) or FEATURES not in graph:
+    if not pretrained_in(prepared.preprocessing) or FEATURES not in graph:
         return False
     backbone = (node for node in graph.frozen_up_to(FEATURES) if getattr(node.layer, "frozen", False))
     return all(node == graph[node.label] for node in backbone) and not any(each in graph for each in _PRETRAINED_HEADS)

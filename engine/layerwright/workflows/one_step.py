@@ -9,6 +9,7 @@ from typing import Any
 from layerwright.core.devices import INFERENCE_ONLY, ComputeSettings, resolve
 from layerwright.core.errors import DataError, PropertyError, unknown_name
 from layerwright.core.files import PathLike
+from layerwright.core.seeds import checked_seed
 from layerwright.data import (
     Column,
     Kind,
@@ -30,11 +31,12 @@ from layerwright.network.folder import check_destination
 from layerwright.network.network import WeightsReset
 from layerwright.pretrained import download
 from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
+from layerwright.tasks.base import pretrained_in
 from layerwright.training import TrainingSettings
 from layerwright.workflows.ensembles import as_ensemble
 from layerwright.workflows.heads import with_head_rate
 from layerwright.workflows.names import Names, names_of
-from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed, has_checkpoint, train_model
+from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, has_checkpoint, train_model
 from layerwright.workflows.sizing import narrowed_for
 
 _CONTINUED_RATE_SHARE = 0.2
@@ -75,7 +77,7 @@ def train(
     `options` takes the fields of `TrainingSettings`, `ComputeSettings` and `ReadOptions`: `epochs`, `device`, `sheet`;
     and those of the task's settings, such as `false_alarm_rate`, or `pretrained`, whose model is downloaded.
     """
-    check_seed(seed)
+    seed = checked_seed(seed)
     reading, compute, chosen, of_task = _sort_options(options)
     resolve(compute)
     checkpoint = None if out is None else Path(f"{Path(out).resolve()}.checkpoint")
@@ -138,7 +140,7 @@ def train(
     task_settings = job.settings.replace(**of_task)
     if "loss" in chosen:
         task_settings = job.settings_for_loss(task_settings, TrainingSettings(**chosen).loss.kind)
-    if source := getattr(task_settings, "pretrained", None):
+    if source := pretrained_in(task_settings):
         download(source)
     prepared = job.prepare(table, columns, split, seed, preprocessing, task_settings)
     settings = job.starter_training(prepared)
@@ -167,7 +169,7 @@ def train(
 
 
 def _require_trainable(model: Model) -> None:
-    source = getattr(model.preprocessing, "pretrained", None)
+    source = pretrained_in(model.preprocessing)
     if model.task and not model.task.trains:
         raise PropertyError(
             f"That model is for {model.task.name}, which isn't trained. To fine-tune its network on labelled data, "

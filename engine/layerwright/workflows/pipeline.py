@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from layerwright.core.errors import LayerwrightError, PropertyError
+from layerwright.core.seeds import checked_seed as check_seed  # noqa: F401
 from layerwright.data import Table
 from layerwright.data.options import counted
 from layerwright.model import Model
@@ -26,11 +27,6 @@ ShouldStop = Callable[[], bool]
 class Hooks:
     on_progress: OnProgress | None = None
     should_stop: ShouldStop | None = None
-
-
-def check_seed(seed: object) -> None:
-    if not isinstance(seed, int) or not 0 <= seed < 2**63:
-        raise PropertyError(f"seed can't be {seed!r}: it must be a whole number, at least 0 and below 2^63.")
 
 
 def has_checkpoint(folder: Path) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from layerwright.core.devices import WeightFormat
 from layerwright.core.errors import DataError, DeviceError
 from layerwright.core.shapes import format_bytes
+from layerwright.core.text_tables import aligned
 from layerwright.data import Table, TableSource
 from layerwright.graph import Graph
 from layerwright.model import Model
@@ -19,7 +20,7 @@ from layerwright.model.model import log_notes
 from layerwright.network import Network
 from layerwright.network.arrays import by_label
 from layerwright.tasks.base import typical
-from layerwright.tasks.results import aligned, format_score
+from layerwright.tasks.results import format_score
 from layerwright.workflows.runs import Run
 
 FORMATS: tuple[str, ...] = get_args(WeightFormat)

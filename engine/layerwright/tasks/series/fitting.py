@@ -12,6 +12,7 @@ from layerwright.data.splits import split_in_order
 from layerwright.data.timeline import Clock, Timeline
 from layerwright.data.variables import NumberVariable, checked_values, fit_variable
 from layerwright.tasks.base import TaskSettings
+from layerwright.tasks.numeric_targets import require_varied
 from layerwright.tasks.series.windows import SeriesPreprocessing
 
 MIN_WINDOWS = 8
@@ -49,9 +50,7 @@ def fit_series(
             f" horizon of {settings.horizon} needs {needed}. Use more rows, or lower {option('horizon')}"
             f" or {option('look_back')}."
         )
-    target = NumberVariable.fit(table, targets[0].replace(kind="number", role="input"), rows, [])
-    if target.minimum == target.maximum:
-        raise DataError(f"The target {shown(target.name)} is the same in every training row. Choose another.")
+    target = require_varied(NumberVariable.fit(table, targets[0].replace(kind="number", role="input"), rows, []))
     inputs = [fit_variable(table, c, rows, notes) for c in columns if c.role == "input" and c.name != time.name]
     numbers = [table.numbers(each.name).values[rows] for each in (target, *inputs) if each.kind == "number"]
     fitted = SeriesPreprocessing(

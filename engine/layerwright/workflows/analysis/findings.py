@@ -8,8 +8,9 @@ from typing import Any
 
 from layerwright.core.errors import FileError, PropertyError
 from layerwright.core.files import PathLike, replacing
+from layerwright.core.text_tables import aligned
 from layerwright.data.outputs import CSV_SUFFIXES, check_output, write_rows
-from layerwright.tasks.results import aligned, format_score
+from layerwright.tasks.results import format_score
 from layerwright.tasks.views import Bars, Chart, Listing
 from layerwright.workflows.charts import svg
 

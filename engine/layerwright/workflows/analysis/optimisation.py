@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from layerwright.core.errors import PropertyError
+from layerwright.core.seeds import checked_seed
 from layerwright.data import TableSource
 from layerwright.data.options import counted, option, shown
 from layerwright.model import Model
@@ -21,7 +22,6 @@ from layerwright.workflows.analysis.region import OUTPUT_TOLERANCE, Infeasible, 
 from layerwright.workflows.analysis.solver import Solver
 from layerwright.workflows.analysis.surface import Surface, cell_of, number_of, value_of
 from layerwright.workflows.names import Names, names_of
-from layerwright.workflows.pipeline import check_seed
 
 MAX_GOALS = 6
 MAX_CONSTRAINTS = 200
@@ -116,7 +116,7 @@ def optimize(
     of training, or a category's allowed values. With `like`, inputs that aren't named in `vary` or `bounds` keep
     their values in that data's `row`, counted from 1, or else typical ones. `points` is the most that a front has.
     """
-    check_seed(seed)
+    seed = checked_seed(seed)
     check_count("points", points, 2, 200)
     surface, source = Surface(model), None
     bounds = bounds or {}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerwright.core.errors import DataError, PropertyError, unknown_name
+from layerwright.core.seeds import checked_seed
 from layerwright.data import Table, TableSource
 from layerwright.data.options import counted, option
 from layerwright.model import Model
@@ -15,7 +16,6 @@ from layerwright.tasks import Task
 from layerwright.tasks.diagnostics.shuffling import Shuffles
 from layerwright.tasks.views import Bars
 from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count
-from layerwright.workflows.pipeline import check_seed
 from layerwright.workflows.searching.trials import is_error
 
 MAX_REPEATS = 100
@@ -71,7 +71,7 @@ def importance(
 ) -> Importance:
     """Shuffles each input `repeats` times, on `rows` of the data or on all. Give it rows that training didn't see."""
     check_count("repeats", repeats, 1, MAX_REPEATS)
-    check_seed(seed)
+    seed = checked_seed(seed)
     shuffling_task(model.require_task())
     found = shuffle_inputs(model, model.read(data, **reading), rows, repeats, metric, seed, on_step)
     log_notes(found.notes)

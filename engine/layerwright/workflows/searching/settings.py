@@ -5,6 +5,7 @@ from typing import Literal
 from layerwright.core.devices import MAX_THREADS
 from layerwright.core.errors import PropertyError
 from layerwright.core.properties import Record, prop
+from layerwright.core.seeds import SEED_LIMIT
 
 MAX_TRIALS = 2000
 
@@ -19,7 +20,7 @@ class SearchSettings(Record):
     )
     metric: str | None = prop(None, "What ranks the trials: one of the task's scores, or loss. By default its first.")
     prune: bool = prop(True, "End a trial early when its validation loss is worse than most earlier trials' was.")
-    seed: int = prop(0, "Seeds the choice of trials. Split and first weights follow the project's.", ge=0, lt=2**63)
+    seed: int = prop(0, "Seeds the choice of trials. Split and weights follow the project's.", ge=0, lt=SEED_LIMIT)
     workers: int | None = prop(None, "How many trials run at once.", ge=1, le=MAX_THREADS)
     cluster: str | None = prop(None, "The address of a dask.distributed scheduler, such as tcp://10.0.0.5:8786.")
 

@@ -17,6 +17,7 @@ from layerwright.core.shapes import format_bytes
 from layerwright.data import Split, Table, read_table
 from layerwright.pretrained.hub import locate
 from layerwright.tasks import Prepared
+from layerwright.tasks.base import pretrained_in
 from layerwright.workflows.project import DataFile, Project
 
 MAX_PACKED_BYTES = 2**31
@@ -78,7 +79,7 @@ class Source:
     @classmethod
     def of(cls, project: Project, split: Split) -> "Source":
         assert project.data is not None
-        return cls(project.data, getattr(project.task_settings, "pretrained", None), _checksum(split))
+        return cls(project.data, pretrained_in(project.task_settings), _checksum(split))
 
     def packed(self) -> "Source":
         model = Parcel.of(locate(self.pretrained).resolve()) if self.pretrained else None

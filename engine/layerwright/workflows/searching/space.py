@@ -8,6 +8,7 @@ from typing import Any
 from layerwright.core.errors import LayerwrightError, PropertyError, unknown_name
 from layerwright.core.properties import Property, Record, prop
 from layerwright.graph import Graph
+from layerwright.tasks.base import pretrained_in
 from layerwright.training import TrainingSettings
 from layerwright.workflows.project import Project
 from layerwright.workflows.sizing import hidden_layers, repeated_layers, with_depth, with_width
@@ -156,7 +157,7 @@ class Space:
     def default(self) -> tuple[str, ...]:
         """What usually matters, as far as this network has it and still fits together at both ends of the range."""
         # A pretrained network's weights fit only its own shape.
-        sizes = () if getattr(self.project.task_settings, "pretrained", None) else ("width", "depth")
+        sizes = () if pretrained_in(self.project.task_settings) else ("width", "depth")
         settings = ("dropout", "optimizer.rate", "optimizer.weight_decay", "batch_size")
         lines = []
         for name in (*sizes, *settings):
