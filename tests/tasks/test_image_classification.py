@@ -13,7 +13,7 @@ from layerwright.core.errors import DataError, FileError, PropertyError
 from layerwright.data import pixels, read_table
 from layerwright.data.images import decode
 from layerwright.tasks import TASKS
-from layerwright.tasks.image_recipe import convolutional_graph
+from layerwright.tasks.images.recipe import convolutional_graph
 from layerwright.workflows.precisions import compare_precisions
 from tests.data.pictures import write_classes, write_stripes
 from tests.data.samples import read_rows

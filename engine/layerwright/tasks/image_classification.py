@@ -23,11 +23,11 @@ from layerwright.data.options import counted, option, shown
 from layerwright.data.variables import CategoryVariable
 from layerwright.graph import Graph
 from layerwright.network import Network
-from layerwright.tasks import image_galleries
 from layerwright.tasks.base import Prepared, PretrainedSettings, Task, blocks, finite_outputs
 from layerwright.tasks.graphs import require_ends
-from layerwright.tasks.image_recipe import MAX_SIDE, convolutional_graph, image_size, image_training, with_head
-from layerwright.tasks.image_samples import ImagePreprocessing, LabelledImages, spread_rows, typical_rows
+from layerwright.tasks.images import galleries
+from layerwright.tasks.images.recipe import MAX_SIDE, convolutional_graph, image_size, image_training, with_head
+from layerwright.tasks.images.samples import ImagePreprocessing, LabelledImages, spread_rows, typical_rows
 from layerwright.tasks.labels import Labels
 from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.tabular import LinearMap
@@ -133,7 +133,7 @@ class ImageClassification(Labels, Task):
         return pixels.take(typical_rows(len(pixels), pixels.shape))
 
     def preview(self, prepared: Prepared) -> tuple[View, ...]:
-        return image_galleries.previews(prepared.preprocessing, require_images(prepared.table), prepared.split.training)
+        return galleries.previews(prepared.preprocessing, require_images(prepared.table), prepared.split.training)
 
     def starter_graph(self, prepared: Prepared) -> Graph:
         fitted = prepared.preprocessing
@@ -183,7 +183,7 @@ class ImageClassification(Labels, Task):
         images = require_images(table)
         (outputs,) = _run(preprocessing, network, (), images, np.arange(table.row_count))
         decoded = self.decode([preprocessing.target], outputs)
-        gallery = image_galleries.answers(preprocessing, images, decoded)
+        gallery = galleries.answers(preprocessing, images, decoded)
         return Predictions(images.without_labels(), decoded, table.notes, (gallery,))
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:

@@ -14,7 +14,7 @@ from layerwright.data.images import Crop, ImageFile
 from layerwright.data.pixels import Pixels
 from layerwright.data.variables import CategoryVariable, Fitted
 from layerwright.tasks.base import Arrays
-from layerwright.tasks.image_recipe import MAX_SIDE
+from layerwright.tasks.images.recipe import MAX_SIDE
 from layerwright.tasks.tabular import LinearMap
 from layerwright.training import Stream
 

@@ -1,0 +1,1 @@
+"""The parts of image classification: the starter network, its samples and its pictures."""
