@@ -103,7 +103,7 @@ def fit(
     loss = options.pop("loss", None)
     settings = settings.replace(**options) if settings else TrainingSettings(**options)
     if learning_rate is not None:
-        settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
+        settings = settings.with_rate(learning_rate)
     if resume and checkpoint is None:
         raise PropertyError("resume needs the checkpoint folder of the earlier run.")
     if isinstance(validation, Stream):

@@ -1,5 +1,7 @@
 """What can be chosen about training."""
 
+from typing import Self
+
 from layerwright.core.properties import Record, prop
 from layerwright.core.seeds import SEED_LIMIT
 from layerwright.losses import Loss, MeanSquaredError
@@ -30,3 +32,6 @@ class TrainingSettings(Record):
     recompute: bool = prop(False, "Compute activations again for the gradient: less memory, more time.")
     shuffle: bool = prop(True, "Visit the rows in a new order in each epoch.")
     seed: int | None = prop(None, "Seeds shuffling and dropout; none takes the network's seed.", ge=0, lt=SEED_LIMIT)
+
+    def with_rate(self, rate: float) -> Self:
+        return self.replace(optimizer=self.optimizer.replace(rate=rate))

@@ -11,9 +11,7 @@ _PRETRAINED_HEADS = ("classifier", "logits")
 
 
 def with_head_rate(settings: TrainingSettings, graph: Graph, prepared: Prepared) -> TrainingSettings:
-    if not _trains_only_a_new_head(graph, prepared):
-        return settings
-    return settings.replace(optimizer=settings.optimizer.replace(rate=_HEAD_RATE))
+    return settings.with_rate(_HEAD_RATE) if _trains_only_a_new_head(graph, prepared) else settings
 
 
 def head_notes(settings: TrainingSettings, graph: Graph, prepared: Prepared) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from layerwright.core.devices import INFERENCE_ONLY, ComputeSettings, resolve
-from layerwright.core.errors import DataError, PropertyError, unknown_name
+from layerwright.core.errors import PropertyError, unknown_name
 from layerwright.core.files import PathLike
 from layerwright.core.seeds import checked_seed
 from layerwright.data import (
@@ -17,22 +17,24 @@ from layerwright.data import (
     SplitSettings,
     Table,
     TableSource,
-    guess_columns,
-    guess_target,
     read_table,
     sheet_names,
 )
-from layerwright.data.columns import why_useless
-from layerwright.data.options import option, shown
 from layerwright.model import Model, load
 from layerwright.model.model import logger
 from layerwright.network import Network
 from layerwright.network.folder import check_destination
 from layerwright.network.network import WeightsReset
 from layerwright.pretrained import download
-from layerwright.tasks import TASKS, Prepared, Task, find_task, guess_task, task_for_options, task_without_target
+from layerwright.tasks import (
+    TASKS,
+    Prepared,
+    Task,
+    TaskSettings,
+)
 from layerwright.tasks.base import pretrained_in
 from layerwright.training import TrainingSettings
+from layerwright.workflows.choosing import Wishes, choose_anew, choose_as
 from layerwright.workflows.ensembles import as_ensemble
 from layerwright.workflows.heads import with_head_rate
 from layerwright.workflows.names import Names, names_of
@@ -80,79 +82,26 @@ def train(
     seed = checked_seed(seed)
     reading, compute, chosen, of_task = _sort_options(options)
     resolve(compute)
-    checkpoint = None if out is None else Path(f"{Path(out).resolve()}.checkpoint")
-    if resume and checkpoint is None:
-        raise PropertyError("resume needs out, the folder that the interrupted training was to write.")
-    # A model beside a checkpoint is what the stopped run had so far.
-    resumes = resume and checkpoint is not None and has_checkpoint(checkpoint)
-    if out is not None:
-        check_destination(out, overwrite or resumes)
-    if resume and not resumes:
-        logger.warning("There is no checkpoint of %s, so training starts from the beginning.", out)
-    starts = {
-        "a network": network,
-        "a model to go on from": from_model,
-        "a pretrained model": of_task.get("pretrained"),
-        "a number of members": members,
-    }
-    if len(given := [what for what, value in starts.items() if value is not None]) > 1:
-        raise PropertyError(f"Give {given[0]} or {given[1]}, not both.")
+    checkpoint, overwrite = _check_out(out, overwrite, resume)
+    _require_one_start(network, from_model, of_task.get("pretrained"), members)
     earlier = load(from_model) if isinstance(from_model, str | os.PathLike) else from_model
     if earlier is not None:
         _require_trainable(earlier)
         network = earlier.network
-    wanted = task_for_options(of_task, find_task(task) if task else None)
-    targets, ignored = names_of(target), names_of(ignore)
+
     kinds: dict[Kind, list[str]] = {"number": names_of(number), "category": names_of(category), "date": names_of(date)}
-
-    notes: list[str] = []
-    if earlier is not None and earlier.task is not None:
-        columns, job, preprocessing = earlier.columns, earlier.task, earlier.preprocessing
-        table = read_table(data, job.reading(reading, data), [column.name for column in columns])
-        own = {table.require(column.name) for column in columns if column.role == "target"}
-        if (
-            ignored
-            or any(kinds.values())
-            or of_task
-            or wanted not in (None, job)
-            or set(map(table.require, targets)) not in (set(), own)
-        ):
-            raise PropertyError(
-                f"That model keeps its own task ({job.name}), target ({', '.join(own) or 'none'}) and columns."
-                " Its task's settings stay too."
-            )
-    else:
-        table, preprocessing = read_table(data, wanted.reading(reading, data) if wanted else reading, targets), None
-        wanted = wanted or (None if targets else task_without_target(table))
-        columns, ignoring = _choose_columns(table, targets, ignored, kinds, wanted is None or wanted.needs_target)
-        has_text = any(column.kind == "text" for column in columns) or not any(kinds.values())
-        job = wanted or guess_task(table, [column for column in columns if column.role == "target"], text=has_text)
-        task_for_options(of_task, job)
-        columns = tuple(
-            c.replace(role="ignore") if c.name in map(table.find, ignored) else c for c in job.arranged(table, columns)
-        )
-        notes += [ignoring[column.name] for column in columns if column.role == "ignore" and column.name in ignoring]
-        if not task:
-            logger.info("The task is %s; %s changes it.", job.name, option("task"))
-
+    wishes = Wishes(task, of_task, names_of(target), names_of(ignore), kinds)
+    table, job, columns, notes = (
+        choose_as(earlier, data, reading, wishes) if earlier and earlier.task else choose_anew(data, reading, wishes)
+    )
     split, other = _hold_out(validation, job.reading(reading, validation), columns)
     split = split.replace(group_by=group_by or split.group_by, order_by=order_by or split.order_by)
-    task_settings = job.settings.replace(**of_task)
-    if "loss" in chosen:
-        task_settings = job.settings_for_loss(task_settings, TrainingSettings(**chosen).loss.kind)
+    task_settings, preprocessing = _task_settings(job, of_task, chosen), earlier.preprocessing if earlier else None
     if source := pretrained_in(task_settings):
         download(source)
     prepared = job.prepare(table, columns, split, seed, preprocessing, task_settings)
-    settings = job.starter_training(prepared)
-    if preprocessing is not None:
-        settings = settings.replace(
-            optimizer=settings.optimizer.replace(rate=settings.optimizer.rate * _CONTINUED_RATE_SHARE)
-        )
-    if "max_seconds" in chosen:
-        settings = settings.replace(epochs=None)
-    settings = settings.replace(**chosen)
-    if learning_rate is not None:
-        settings = settings.replace(optimizer=settings.optimizer.replace(rate=learning_rate))
+
+    settings = _training(job.starter_training(prepared), chosen, learning_rate, goes_on=preprocessing is not None)
     trained = _network(job, prepared, settings, network, members, notes)
     if freeze is not None:
         trained.update_graph(trained.graph.frozen_up_to(freeze))
@@ -164,8 +113,34 @@ def train(
     hooks = Hooks(on_progress, should_stop)
     model = train_model(job, prepared, trained, settings, hooks, checkpoint, resume, other, tuple(notes))
     if out is not None:
-        model.save(out, overwrite or resumes)
+        model.save(out, overwrite)
     return model
+
+
+def _check_out(out: PathLike | None, overwrite: bool, resume: bool) -> tuple[Path | None, bool]:
+    """The checkpoint's folder, and whether a model at `out` may be replaced."""
+    if out is None:
+        if resume:
+            raise PropertyError("resume needs out, the folder that the interrupted training was to write.")
+        return None, False
+    checkpoint = Path(f"{Path(out).resolve()}.checkpoint")
+    # A model beside a checkpoint is what the stopped run had so far.
+    resumes = resume and has_checkpoint(checkpoint)
+    check_destination(out, overwrite or resumes)
+    if resume and not resumes:
+        logger.warning("There is no checkpoint of %s, so training starts from the beginning.", out)
+    return checkpoint, overwrite or resumes
+
+
+def _require_one_start(network: object, from_model: object, pretrained: object, members: object) -> None:
+    starts = {
+        "a network": network,
+        "a model to go on from": from_model,
+        "a pretrained model": pretrained,
+        "a number of members": members,
+    }
+    if len(given := [what for what, value in starts.items() if value is not None]) > 1:
+        raise PropertyError(f"Give {given[0]} or {given[1]}, not both.")
 
 
 def _require_trainable(model: Model) -> None:
@@ -200,35 +175,6 @@ def _sort_options(options: dict[str, Any]) -> tuple[ReadOptions, ComputeSettings
     )
 
 
-def _choose_columns(
-    table: Table,
-    targets: list[str],
-    ignored: list[str],
-    kinds: dict[Kind, list[str]],
-    needs_target: bool,
-) -> tuple[tuple[Column, ...], dict[str, str]]:
-    """The columns, and a note for each that is ignored without the user's word."""
-    columns = {column.name: column for column in guess_columns(table)}
-    for kind, names in kinds.items():
-        columns |= {name: Column(name=name, kind=kind) for name in map(table.require, names)}
-    targets, ignored = list(map(table.require, targets)), list(map(table.require, ignored))
-    if both := [name for name in targets if name in ignored]:
-        raise DataError(f"{shown(both[0])} can't be both a target and ignored.")
-    useless = [column for column in columns.values() if column.role == "ignore" and column.name not in ignored]
-    columns |= {name: columns[name].replace(role="ignore") for name in ignored}
-    if needs_target and not targets:
-        targets = [guess_target(list(columns.values()), table)]
-        if not table.target:
-            logger.warning("The target is %s; %s changes it.", shown(targets[0]), option("target"))
-    notes = {
-        column.name: f"{why_useless(table, column.name, column.kind)}"
-        f" It is ignored, unless named by {option(column.kind)}."
-        for column in useless
-    }
-    chosen = [columns.pop(name).replace(role="target") for name in dict.fromkeys(targets)]
-    return (*columns.values(), *chosen), notes
-
-
 def _hold_out(
     validation: TableSource, reading: ReadOptions, columns: Sequence[Column]
 ) -> tuple[SplitSettings, Table | None]:
@@ -241,6 +187,20 @@ def _hold_out(
     if not (isinstance(validation, str | os.PathLike) and sheet_names(validation)):
         reading = reading.replace(sheet=None)
     return SplitSettings(validation=0), read_table(validation, reading, [column.name for column in columns])
+
+
+def _task_settings(task: Task, options: dict[str, Any], training: dict[str, Any]) -> TaskSettings:
+    settings = task.settings.replace(**options)
+    return task.settings_for_loss(settings, TrainingSettings(**training).loss.kind) if "loss" in training else settings
+
+
+def _training(starter: TrainingSettings, chosen: dict[str, Any], rate: float | None, goes_on: bool) -> TrainingSettings:
+    if goes_on:
+        starter = starter.with_rate(starter.optimizer.rate * _CONTINUED_RATE_SHARE)
+    if "max_seconds" in chosen:
+        starter = starter.replace(epochs=None)
+    settings = starter.replace(**chosen)
+    return settings if rate is None else settings.with_rate(rate)
 
 
 def _network(
