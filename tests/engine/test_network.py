@@ -196,7 +196,12 @@ def test_an_explicit_choice_is_never_substituted(options, message):
 
 
 @pytest.mark.parametrize(
-    "row", [("transformer_block heads=2 hidden=300", (40, 64)), ("residual_block filters=24", (20, 20, 8))]
+    "row",
+    [
+        ("transformer_block heads=2 hidden=300", (40, 64)),
+        ("residual_block filters=24", (20, 20, 8)),
+        ("dense units=700", (900,)),
+    ],
 )
 def test_the_summary_foretells_memory(row):
     net = network_for(*row)
@@ -204,9 +209,24 @@ def test_the_summary_foretells_memory(row):
     y = net.predict(x, batch_size=16)
     assert summary.prediction_bytes == pytest.approx(net.storage.total_bytes, rel=0.1)
     net.release()
-    lw.fit(net, x, y, batch_size=16, epochs=1)
+    lw.fit(net, x, y, validation=(x, y), batch_size=16, epochs=1)
     assert summary.training_bytes == pytest.approx(net.storage.total_bytes, rel=0.1)
     assert f"{net.parameters.vector().size:,} parameters" in str(summary)
+
+
+def test_the_best_epoch_comes_back_without_a_copy_of_frozen_weights():
+    net = lw.Network((8,))
+    net.add("dense", units=16)
+    frozen = net.add("dense", units=512, frozen=True)
+    net.add("dense", units=1)
+    x = np.random.default_rng(0).normal(size=(64, 8)).astype(np.float32)
+    before = {name: array.copy() for name, array in net.parameters.items() if name.startswith(frozen)}
+    # The better it fits, the worse it validates.
+    history = lw.fit(net, x, x[:, :1], validation=(x, -x[:, :1]), epochs=5)
+    assert history.best_epoch < 5
+    assert np.mean((net.predict(x) + x[:, :1]) ** 2) == pytest.approx(min(history.validation_loss), rel=1e-4)
+    assert before and all(np.array_equal(net.parameters[name], array) for name, array in before.items())
+    assert net.storage.buffers["best_epoch"] < net.storage.buffers["master"] / 10
 
 
 def test_what_cannot_fit_is_refused_with_a_batch_size_that_would(monkeypatch):

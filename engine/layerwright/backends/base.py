@@ -22,6 +22,10 @@ class Lowered(Protocol):
     @property
     def workspace_bytes(self) -> int: ...
     @property
+    def derived_bytes(self) -> int:
+        """Of the weights that it keeps packed."""
+
+    @property
     def nbytes(self) -> int:
         """All that running it needs, beyond parameters and the optimiser's state."""
 

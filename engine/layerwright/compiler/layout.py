@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from itertools import groupby
 
 from layerwright.compiler.plan import Place
 from layerwright.core.shapes import ALIGNMENT, round_up
@@ -42,6 +43,21 @@ class Layout:
             if spec.trains:
                 offsets[name], size = size, size + round_up(spec.tensor.nbytes, ALIGNMENT)
         return offsets
+
+    @cached_property
+    def changing(self) -> list[tuple[str, slice]]:
+        """The runs of bytes that training writes, by buffer: all but the frozen parameters."""
+        runs = [(STATES, slice(0, self.nbytes[STATES]))]
+        for trains, group in groupby(self.names(MASTER), self.trained.__contains__):
+            if trains:
+                names = list(group)
+                stop = self.places[names[-1]].offset + round_up(self.specs[names[-1]].tensor.nbytes, ALIGNMENT)
+                runs.append((MASTER, slice(self.places[names[0]].offset, stop)))
+        return runs
+
+    @property
+    def changing_bytes(self) -> int:
+        return self.trained_bytes + self.nbytes[STATES]
 
     @cached_property
     def trained_bytes(self) -> int:

@@ -228,10 +228,7 @@ class Network:
         if self._runtime is None:
             return self._twin()
         with self.runtime.lock:
-            old = self.runtime.store
-            store = ParameterStore(old.layout, compact=old.compact)
-            store.restore(old.buffers)
-            store.version = old.version
+            store = self.runtime.store.copy()
         return self._twin().adopt(store, self.compute)
 
     def compact(self, precision: str | None = None, calibration: Any = None) -> "Network":

@@ -192,7 +192,7 @@ class Runtime:
             "remainder": fp32 if store.compact else 0,
             "states": store.layout.nbytes[STATES],
             **{name: getattr(self.training.buffers.get(name), "nbytes", 0) for name in (GRADIENTS, OPTIMIZER)},
-            "best_epoch": sum(each.nbytes for each in list(self.training.best.values())),
+            "best_epoch": store.layout.changing_bytes if self.training.best else 0,
             **self.backend.buffer_bytes,
         }
         states: Sequence[StorageState] = get_args(StorageState)

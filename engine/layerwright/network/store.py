@@ -79,15 +79,23 @@ class ParameterStore:
         self.version += 1
 
     def snapshot(self, into: dict[str, np.ndarray]) -> None:
+        """Frozen parameters are left out: their pages stay untouched, and so take no memory."""
         for name in (MASTER, STATES):
             if name not in into:
                 into[name] = aligned_zeros(self.buffers[name].nbytes)
-            into[name][:] = self.buffers[name]
+        for name, run in self.layout.changing:
+            into[name][run] = self.buffers[name][run]
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        for name in (MASTER, STATES):
-            self.buffers[name][:] = snapshot[name]
+        for name, run in self.layout.changing:
+            self.buffers[name][run] = snapshot[name][run]
         self.version += 1
+
+    def copy(self) -> "ParameterStore":
+        twin = ParameterStore(self.layout, self.version, self.compact)
+        for name, buffer in self.buffers.items():
+            twin.buffers[name][:] = buffer
+        return twin
 
     @property
     def is_finite(self) -> bool:

@@ -47,12 +47,12 @@ def update_for(choices: TrainingChoices) -> Update:
 
 def lasting_training_bytes(layout: Layout, optimizer: Optimizer, accumulates: bool) -> int:
     """The optimiser's slots, accumulated gradients, and the copy of the best epoch."""
-    return (len(optimizer.slots) + accumulates) * layout.trained_bytes + sum(layout.nbytes.values())
+    return (len(optimizer.slots) + accumulates) * layout.trained_bytes + layout.changing_bytes
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Peak bytes include the parameters, and leave out the data."""
+    """Peak bytes include the parameters, and leave out the data. Training is taken to have validation rows."""
 
     graph: Graph
     batch_size: int
@@ -103,14 +103,11 @@ def summarise(
     batch = batch_size or (choices.batch_size if choices else min(_USUAL_BATCH, ceil_div(_USUAL_ELEMENTS, widest)))
     numerics = resolve_numerics(graph, compute, compact)
     layout = Layout(graph.analysis.recording.specs, without=compact.by_name if compact else ())
-    backend, fed = (
-        backend_for(numerics.placement),
-        tuple((label, Feed(graph, label).shape) for label in graph.inputs),
-    )
+    backend = backend_for(numerics.placement)
+    fed = tuple((label, Feed(graph, label).shape) for label in graph.inputs)
     stored = sum(layout.nbytes.values()) + sum(scheme.nbytes for scheme in {numerics.training, numerics.inference})
-    predicting = (
-        stored + backend.lower(Prediction(batch, fed, graph.outputs).plan(graph, layout, numerics.inference)).nbytes
-    )
+    prediction = backend.lower(Prediction(batch, fed, graph.outputs).plan(graph, layout, numerics.inference))
+    predicting = stored + prediction.nbytes
     if compact:
         return Summary(graph, batch, 0, 0, 0, predicting)
 
@@ -124,7 +121,9 @@ def summarise(
         activations = backend.lower(step.plan(graph, layout, numerics.training)).nbytes
     except NothingToTrain:
         return Summary(graph, batch, 0, 0, 0, predicting)
-    training = stored + lasting_training_bytes(layout, update.optimizer, accumulates) + activations
+    # Validation reads the weights as prediction does, packed.
+    lasting = lasting_training_bytes(layout, update.optimizer, accumulates) + prediction.derived_bytes
+    training = stored + lasting + activations
     return Summary(
         graph, batch, sum(layout.specs[name].tensor.size for name in layout.trained), training, activations, predicting
     )

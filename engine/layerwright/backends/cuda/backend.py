@@ -24,6 +24,8 @@ _MOST_WINDOW_BYTES = 2**25
 
 
 class CudaPlan:
+    derived_bytes = 0
+
     def __init__(self, program: Program) -> None:
         self.program, self.plan = program, program.plan
         self.executable: Executable | None = None
