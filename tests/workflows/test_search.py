@@ -232,6 +232,25 @@ def test_what_can_t_be_searched_is_refused(project, in_process):
         search(project)
 
 
+def test_a_text_task_has_no_inputs_to_select(tmp_path):
+    lines = [
+        f"this is the {mood} review number {index} of them all,{mood}"
+        for index in range(20)
+        for mood in ("good", "bad")
+    ]
+    (tmp_path / "reviews.csv").write_text("\n".join(["review,label", *lines]))
+    project = lw.Project.from_data(tmp_path / "reviews.csv")
+    assert project.task == "text_classification"
+    with pytest.raises(DataError, match="nothing to select"):
+        search(project, inputs="growing")
+
+
+@pytest.mark.parametrize(("metric", "best"), [("token_perplexity", 2), ("bits_per_char", 2), ("map50", 3), ("chrf", 3)])
+def test_trials_rank_in_the_direction_of_their_metric(metric, best):
+    trials = [Trial(score, metrics={metric: score}) for score in (2, 3)]
+    assert min(trials, key=lambda trial: trial.cost(metric)).number == best
+
+
 def test_the_command_line_adopts_but_never_over_later_edits(project, in_process, capsys):
     def run(*options, status=0):
         assert main(["search", str(project.path), *options]) == status

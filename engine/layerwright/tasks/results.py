@@ -1,5 +1,6 @@
 """What predicting and evaluating give."""
 
+import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from layerwright.tasks.views import View, view_from_json, view_to_json
 PREDICTION_SUFFIXES = (*CSV_SUFFIXES, ARRAYS_SUFFIX)
 
 _SHOWN_NUMBERS = 8
+_ERRORS = re.compile(r"(log_)?loss|r?mse|mae|bits_per|token_perplexity|false_alarm|flagged")
 
 Scores = dict[str, float | None]
 """Scores by name. One that these rows leave undefined, such as R2 of a constant, is None."""
@@ -72,6 +74,11 @@ class Evaluation:
 
 def defined(scores: Mapping[str, float]) -> Scores:
     return {name: float(score) if np.isfinite(score) else None for name, score in scores.items()}
+
+
+def is_error(metric: str) -> bool:
+    """Whether lower is better."""
+    return bool(_ERRORS.match(metric))
 
 
 def error_scores(errors: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarray]:

@@ -68,7 +68,7 @@ class Finding(ABC):
 
 
 def listing_text(listing: Listing) -> str:
-    return "\n".join([listing.title, *aligned([list(row) for row in (listing.header, *listing.rows)])])
+    return "\n".join([listing.title, *aligned([listing.header, *listing.rows])])
 
 
 def check_count(name: str, count: object, least: int, most: int) -> None:

@@ -14,9 +14,9 @@ from layerwright.model import Model
 from layerwright.model.model import log_notes
 from layerwright.tasks import Task
 from layerwright.tasks.diagnostics.shuffling import Shuffles
+from layerwright.tasks.results import is_error
 from layerwright.tasks.views import Bars
 from layerwright.workflows.analysis.findings import Cell, Finding, OnStep, check_count
-from layerwright.workflows.searching.trials import is_error
 
 MAX_REPEATS = 100
 

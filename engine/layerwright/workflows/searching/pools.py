@@ -97,7 +97,7 @@ def _serve(pipe: Any, source: Source) -> None:
     Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:
-            pipe.send(unpack(pipe.recv_bytes())(source, bool))
+            pipe.send(unpack(pipe.recv_bytes())(source, lambda: False))
 
 
 def _end_with_parent() -> None:

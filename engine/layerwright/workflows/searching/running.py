@@ -80,12 +80,14 @@ def search(
             trials = settings.trials or max(found.settings.trials or proposer.default_trials, len(found.trials))
             found = replace(found, settings=settings.replace(trials=trials))
             found.write()
-            return _Course(found, space, proposer, pool, threads, on_trial).run(should_stop or bool)
+            return _Course(found, space, proposer, pool, threads, on_trial).run(should_stop or (lambda: False))
 
 
 def selectable_inputs(prepared: Prepared) -> tuple[str, ...]:
     """The columns that a task lists as its inputs, which leaves out those it can't do without, such as the time."""
-    names = {variable.name for variable in getattr(prepared.preprocessing, "inputs", ())}
+    variables = getattr(prepared.preprocessing, "inputs", ())
+    # Columns of text are listed by name, and read as one.
+    names = {variable.name for variable in variables if not isinstance(variable, str)}
     return tuple(name for name in prepared.table.names if name in names)
 
 

@@ -1,6 +1,5 @@
 """One trial: what is kept of it, and how it is trained, wherever that happens."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf, isfinite
@@ -11,6 +10,7 @@ import numpy as np
 
 from layerwright.core.errors import DataError, LayerwrightError
 from layerwright.tasks import find_task
+from layerwright.tasks.results import is_error
 from layerwright.training import Progress
 from layerwright.workflows.pipeline import Hooks, train_model
 from layerwright.workflows.project import Project
@@ -23,14 +23,8 @@ _STAGES = 10
 _FIRST_PRUNED_STAGE = 3
 _CURVES_TO_PRUNE_BY = 4
 _SPARED_SHARE = 0.75
-_ERRORS = re.compile(r"(log_)?loss|r?mse|mae|bits_per|perplexity|false_alarm|flagged")
 
 State = Literal["running", "complete", "pruned", "failed"]
-
-
-def is_error(metric: str) -> bool:
-    """Whether lower is better."""
-    return bool(_ERRORS.match(metric))
 
 
 @dataclass(frozen=True)
