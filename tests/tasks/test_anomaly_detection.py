@@ -7,7 +7,7 @@ import pytest
 
 import layerwright as lw
 from layerwright.cli import main
-from layerwright.tasks.tables.outliers import alarm_threshold
+from layerwright.tasks.anomalies.outliers import alarm_threshold
 from layerwright.workflows import Run
 from tests.data.samples import read_rows, write_columns
 

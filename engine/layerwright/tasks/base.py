@@ -10,7 +10,7 @@ import numpy as np
 from layerwright.core.errors import DataError, GraphError
 from layerwright.core.properties import Record, prop
 from layerwright.core.shapes import Shape, ceil_div
-from layerwright.data import Column, ReadOptions, Split, SplitSettings, Table, TableSource
+from layerwright.data import Column, ReadOptions, Role, Split, SplitSettings, Table, TableSource
 from layerwright.data.variables import MAX_FEATURES, Fitted
 from layerwright.graph import Graph, Problem
 from layerwright.network import Network
@@ -201,6 +201,11 @@ class Task(ABC):
     @abstractmethod
     def load_preprocessing(self, saved: Any, graph: Graph) -> Fitted:
         """Reads it from model.json; raises a ValueError if it is damaged or doesn't fit the graph."""
+
+
+def with_role(table: Table, columns: Sequence[Column], role: Role) -> list[Column]:
+    """Named as this table spells them."""
+    return [column.replace(name=table.require(column.name)) for column in columns if column.role == role]
 
 
 def pretrained_in(choices: TaskSettings | Fitted | None) -> str | None:

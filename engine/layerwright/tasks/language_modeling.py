@@ -1,10 +1,8 @@
 """Predicting each token of a text from those before it, and so continuing any text."""
 
 import logging
-import os
 from collections.abc import Iterator, Sequence
 from math import ceil
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from layerwright.core.errors import DataError
 from layerwright.core.properties import prop
 from layerwright.data import Column, ReadOptions, SplitSettings, Table, TableSource, guess_columns
 from layerwright.data.options import counted, option
-from layerwright.data.plain_text import TEXT_COLUMN, PlainText, may_be_plain
+from layerwright.data.plain_text import TEXT_COLUMN
 from layerwright.data.splits import split_in_order
 from layerwright.data.table_splits import split_table
 from layerwright.data.tokenizer import Tokenizer, bucket_length
@@ -33,7 +31,10 @@ from layerwright.tasks.texts.running_text import RunningText, Windows, read_pass
 from layerwright.tasks.texts.tokens import (
     MAX_TOKENS,
     TextSettings,
+    as_plain_text,
     input_names,
+    one_text_a_row,
+    require_context,
     require_vocabulary,
     tokenizer_of,
     tokenizer_views,
@@ -82,8 +83,7 @@ class LanguageModeling(Task):
     sampling = Continuing(temperature=0.8)
 
     def reading(self, options: ReadOptions, source: TableSource) -> ReadOptions:
-        plain = options.separator is None and isinstance(source, str | os.PathLike) and may_be_plain(Path(source))
-        return options.replace(separator="none") if plain else options
+        return as_plain_text(options, source)
 
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
         if any(target.kind != "text" for target in targets):
@@ -151,7 +151,7 @@ class LanguageModeling(Task):
         if prepared.preprocessing.pretrained:
             open_pretrained(prepared.preprocessing.pretrained, self.name).load_into(network)
 
-    def imported(self, pretrained: Any) -> RunningText:
+    def imported(self, pretrained: Pretrained) -> RunningText:
         return _of_pretrained(pretrained, (TEXT_COLUMN,), pretrained.text.context, _PRETRAINED_WINDOW)
 
     def starter_training(self, prepared: Prepared) -> TrainingSettings:
@@ -190,7 +190,7 @@ class LanguageModeling(Task):
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
         """The likeliest rest of the line that each row begins."""
-        table = table.by_lines() if isinstance(table, PlainText) else table
+        table = one_text_a_row(table)
         texts = [passage.removesuffix("\n") for passage in read_passages(table, preprocessing.inputs)]
         pieces = preprocessing.tokenizer.pieces(range(preprocessing.tokenizer.size))
         line_ends = [index for index, piece in enumerate(pieces) if piece.startswith("\n")]
@@ -235,9 +235,8 @@ def _training_passages(prepared: Prepared) -> list[str]:
 def _fit(names: tuple[str, ...], passages: list[str], settings: LanguageModelingSettings) -> RunningText:
     if settings.pretrained:
         pretrained = open_pretrained(settings.pretrained, LanguageModeling.name)
-        if (settings.max_length or 0) > (most := pretrained.text.context):
-            raise DataError(f"{settings.pretrained} reads at most {most:,} tokens. Lower {option('max_length')}.")
-        length = settings.max_length or min(most, _PRETRAINED_WINDOW)
+        require_context(pretrained, settings.max_length)
+        length = settings.max_length or min(pretrained.text.context, _PRETRAINED_WINDOW)
         return _of_pretrained(pretrained, names, length, length)
     # A small vocabulary lets a small network spell words that it has never seen.
     size = int(np.clip(round(0.6 * len("".join(passages).encode(errors="replace")) ** 0.5, -2), 300, 8000))

@@ -17,7 +17,7 @@ from layerwright.data.variables import Fitted, Variable, encode_rows, fit_variab
 from layerwright.graph import Graph
 from layerwright.layers import Periodic
 from layerwright.network import Network
-from layerwright.tasks.base import Arrays, Prepared, Rows, blocks, check_features, finite_outputs
+from layerwright.tasks.base import Arrays, Prepared, Rows, blocks, check_features, finite_outputs, with_role
 from layerwright.tasks.diagnostics.shuffling import Scorer, Shuffles, affordable, feature_places, shuffled
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.results import Evaluation, Predictions, Scores, defined
@@ -91,8 +91,7 @@ class TableTask(Targets, Shuffles):
         preprocessing: Any = None,
         settings: Any = None,
     ) -> Prepared:
-        used = [column.replace(name=table.require(column.name)) for column in columns if column.role != "ignore"]
-        inputs, targets = ([column for column in used if column.role == role] for role in ("input", "target"))
+        inputs, targets = with_role(table, columns, "input"), with_role(table, columns, "target")
         if not targets:
             raise DataError("No column is the target. Choose the column to predict.")
         if len(targets) > 1 and not self.several_targets:

@@ -12,7 +12,7 @@ from layerwright.data import Column, Split, SplitSettings, Table
 from layerwright.data.options import counted, shown
 from layerwright.data.table_splits import split_table
 from layerwright.data.variables import Variable
-from layerwright.tasks.base import Task
+from layerwright.tasks.base import Task, with_role
 from layerwright.tasks.results import Evaluation, defined
 from layerwright.tasks.views import View
 
@@ -75,7 +75,7 @@ class Targets(Task):
         self, table: Table, columns: Sequence[Column], split: SplitSettings, seed: int, notes: list[str]
     ) -> Split:
         """Splits the rows that have their targets."""
-        targets = [column.replace(name=table.require(column.name)) for column in columns if column.role == "target"]
+        targets = with_role(table, columns, "target")
         usable, strata = self.usable_rows(table, targets)
         rows = np.flatnonzero(usable)
         if len(rows) < MIN_ROWS:

@@ -13,7 +13,6 @@ from layerwright.core.properties import prop
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, SplitSettings, Table, guess_columns
 from layerwright.data.options import option, shown
-from layerwright.data.plain_text import PlainText
 from layerwright.data.tokenizer import bucket_length, padded
 from layerwright.data.variables import CategoryVariable
 from layerwright.graph import Graph, Problem
@@ -22,7 +21,7 @@ from layerwright.losses import CrossEntropy
 from layerwright.network import Network
 from layerwright.optimizers import AdamW, OneCycle
 from layerwright.pretrained import open_pretrained
-from layerwright.tasks.base import Prepared, Task
+from layerwright.tasks.base import Prepared, Task, with_role
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.labels import MAX_CLASSES, Labels
 from layerwright.tasks.results import Evaluation, Predictions
@@ -33,7 +32,9 @@ from layerwright.tasks.texts.tokens import (
     TextSettings,
     WholeTexts,
     input_names,
+    one_text_a_row,
     read_texts,
+    require_context,
     require_vocabulary,
     tokenizer_of,
     tokenizer_views,
@@ -105,9 +106,8 @@ class TextClassification(Labels, Task):
         if len(targets) != 1 or targets[0].kind not in ("category", "number"):
             return False
         (target,) = targets
-        if {each.kind for each in guess_columns(table) if each.role == "input" and each.name != target.name} != {
-            "text"
-        }:
+        kinds = {each.kind for each in guess_columns(table) if each.role == "input" and each.name != target.name}
+        if kinds != {"text"}:
             return False
         if target.kind == "category":
             return True
@@ -127,7 +127,7 @@ class TextClassification(Labels, Task):
         preprocessing: Any = None,
         settings: Any = None,
     ) -> Prepared:
-        targets = [column.replace(name=table.require(column.name)) for column in columns if column.role == "target"]
+        targets = with_role(table, columns, "target")
         if len(targets) != 1:
             raise DataError(f"{self.title} takes one target, the column of labels, and there are {len(targets)}.")
         names, notes = input_names(table, columns), list[str]()
@@ -207,7 +207,7 @@ class TextClassification(Labels, Task):
         return preprocessing.model_copy(update={"majority": majority, "tfidf": tfidf})
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
-        table = table.by_lines() if isinstance(table, PlainText) else table
+        table = one_text_a_row(table)
         notes = list(table.notes)
         sequences = preprocessing.encode(read_texts(table, preprocessing.inputs), notes)
         columns = self.decode([preprocessing.target], preprocessing.outputs(network, sequences, logits=True))
@@ -254,14 +254,13 @@ def _fit(
 ) -> TextClasses:
     if settings.pretrained:
         encoder = open_pretrained(settings.pretrained, _ENCODER)
+        require_context(encoder, settings.max_length)
         tokenizer, vocabulary, context = tokenizer_of(encoder), encoder.text.vocabulary, encoder.text.context
     else:
         # Few enough that each token is seen often, and rare words are spelt in parts that others share.
         size = int(np.clip(round(2 * sum(map(len, texts)) ** 0.5, -2), 500, 16_000))
         tokenizer = settings.chosen_tokenizer(texts, size, sentences=True, lower_case=True).with_padding()
         vocabulary, context = tokenizer.size, MAX_TOKENS
-    if settings.max_length and settings.max_length > context:
-        raise DataError(f"{settings.pretrained} reads at most {context:,} tokens. Lower {option('max_length')}.")
     measured = tokenizer.encode_all(texts[:: ceil_div(len(texts), _MEASURED_TEXTS)], framed=True)
     # With room for later texts that are longer than any of these.
     fitting = bucket_length(2 * max(map(len, measured)), min(context, _LONGEST_BY_DEFAULT))

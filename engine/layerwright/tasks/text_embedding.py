@@ -10,15 +10,21 @@ from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, ReadOptions, Table, TableSource
 from layerwright.data.columns import words_per_cell
 from layerwright.data.options import option, shown
-from layerwright.data.plain_text import TEXT_COLUMN, PlainText
+from layerwright.data.plain_text import TEXT_COLUMN
 from layerwright.data.tokenizer import padded
 from layerwright.graph import Graph
 from layerwright.network import Network
 from layerwright.pretrained import Pretrained
 from layerwright.tasks.base import Task
-from layerwright.tasks.language_modeling import LanguageModeling
 from layerwright.tasks.results import Predictions
-from layerwright.tasks.texts.tokens import WholeTexts, read_texts, require_vocabulary, tokenizer_of
+from layerwright.tasks.texts.tokens import (
+    WholeTexts,
+    as_plain_text,
+    one_text_a_row,
+    read_texts,
+    require_vocabulary,
+    tokenizer_of,
+)
 
 _CALIBRATION_TEXTS = 256
 
@@ -41,10 +47,10 @@ class TextEmbedding(Task):
         )
 
     def reading(self, options: ReadOptions, source: TableSource) -> ReadOptions:
-        return LanguageModeling().reading(options, source)
+        return as_plain_text(options, source)
 
     def predict(self, preprocessing: WholeTexts, network: Network, table: Table) -> Predictions:
-        table = table.by_lines() if isinstance(table, PlainText) else table
+        table = one_text_a_row(table)
         notes = list(table.notes)
         vectors = preprocessing.outputs(network, preprocessing.encode(_texts(table, notes), notes)).astype(np.float32)
         return Predictions(table, {f"prediction_{i}": values for i, values in enumerate(vectors.T, 1)}, tuple(notes))

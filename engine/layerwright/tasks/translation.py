@@ -11,7 +11,6 @@ from layerwright.core.shapes import ceil_div, format_shape
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.columns import is_free_text
 from layerwright.data.options import counted, option, shown
-from layerwright.data.plain_text import PlainText
 from layerwright.data.table_splits import split_table
 from layerwright.data.tokenizer import bucket_length
 from layerwright.graph import Graph, Problem
@@ -26,6 +25,7 @@ from layerwright.tasks.texts.tokens import (
     MAX_TOKENS,
     TokenizerSettings,
     input_names,
+    one_text_a_row,
     read_texts,
     tokenizer_views,
     with_text_inputs,
@@ -144,16 +144,14 @@ class Translation(Task):
         return preprocessing.model_copy(update={"lexicon": fit_lexicon(training.sources, training.targets)})
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
-        table = table.by_lines() if isinstance(table, PlainText) else table
+        table = one_text_a_row(table)
         notes = list(table.notes)
         translations = _translated(preprocessing, network, read_texts(table, preprocessing.inputs), notes)
         return Predictions(table, {"prediction": np.array(translations, object)}, tuple(notes))
 
     def reply(self, preprocessing: Any, network: Network, text: str, **sampling: Any) -> Iterator[str]:
-        (source,), chosen = (
-            preprocessing.encode([text.replace("\r\n", "\n").strip()]),
-            self.sampling.replace(**sampling),
-        )
+        (source,) = preprocessing.encode([text.replace("\r\n", "\n").strip()])
+        chosen = self.sampling.replace(**sampling)
         if len(source) > preprocessing.length:
             raise DataError(
                 f"This text has {len(source):,} tokens, and the model reads {preprocessing.length:,}. "

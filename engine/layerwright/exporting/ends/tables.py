@@ -23,7 +23,7 @@ from layerwright.exporting.computation import (
 from layerwright.exporting.ends import columns
 from layerwright.exporting.ends.labels import label_outputs, label_trial
 from layerwright.ops import Expr, Tensor
-from layerwright.tasks.anomaly_detection import DISTANCE_WEIGHT
+from layerwright.tasks.anomalies.strangeness import DISTANCE_WEIGHT
 
 
 class _RowEnds(Ends):

@@ -1,1 +1,1 @@
-"""The parts of the tasks on tables: the starter network, cautions about the data, and outliers."""
+"""The parts of the tasks on tables: the starter network, and cautions about the data."""

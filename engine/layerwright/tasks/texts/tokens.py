@@ -1,8 +1,10 @@
 """What the tasks that read text share: where the tokenizer comes from, and how it is shown."""
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,21 +12,19 @@ from pydantic import Field, model_validator
 from layerwright.core.errors import DataError, PropertyError
 from layerwright.core.properties import prop
 from layerwright.core.shapes import ceil_div
-from layerwright.data import Column, Table
+from layerwright.data import Column, ReadOptions, Table, TableSource
 from layerwright.data.columns import is_free_text, words_per_cell
 from layerwright.data.options import counted, option, shown
-from layerwright.data.plain_text import PlainText
+from layerwright.data.plain_text import PlainText, may_be_plain
 from layerwright.data.tokenizer import SMALLEST_VOCABULARY, Tokenizer, padded
 from layerwright.data.variables import Fitted
 from layerwright.graph import Graph
 from layerwright.layers import Dense, Embedding
 from layerwright.network import Network
+from layerwright.pretrained import Pretrained
 from layerwright.tasks.base import PretrainedSettings, TaskSettings, finite_outputs
 from layerwright.tasks.texts.buckets import buckets_of
 from layerwright.tasks.views import Listing
-
-if TYPE_CHECKING:
-    from layerwright.pretrained import Pretrained
 
 MAX_TOKENS = 8192
 
@@ -123,7 +123,7 @@ def _learned(texts: tuple[str, ...], size: int, **learning: bool) -> Tokenizer:
     return Tokenizer.learn(texts, size, **learning)
 
 
-def tokenizer_of(pretrained: "Pretrained") -> Tokenizer:
+def tokenizer_of(pretrained: Pretrained) -> Tokenizer:
     facts = pretrained.text
     marks = {"padding_id": facts.pad_id, "start_id": facts.bos_id, "end_id": next(iter(facts.eos_ids), None)}
     known = {mark: index for mark, index in marks.items() if index is not None}
@@ -150,6 +150,22 @@ def input_names(table: Table, columns: Sequence[Column]) -> tuple[str, ...]:
     if not (names := tuple(column.name for column in columns if column.role == "input")):
         raise DataError(f"{table.source} has no column of text to use as an input.")
     return names
+
+
+def as_plain_text(options: ReadOptions, source: TableSource) -> ReadOptions:
+    """The options that read a text file whole, unless the user has named a separator."""
+    plain = options.separator is None and isinstance(source, str | os.PathLike) and may_be_plain(Path(source))
+    return options.replace(separator="none") if plain else options
+
+
+def one_text_a_row(table: Table) -> Table:
+    """To predict from plain text, each line is a text of its own."""
+    return table.by_lines() if isinstance(table, PlainText) else table
+
+
+def require_context(pretrained: Pretrained, max_length: int | None) -> None:
+    if (max_length or 0) > (most := pretrained.text.context):
+        raise DataError(f"{pretrained.source} reads at most {most:,} tokens. Lower {option('max_length')}.")
 
 
 def read_texts(table: Table, names: Sequence[str]) -> list[str]:
