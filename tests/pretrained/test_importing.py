@@ -123,6 +123,7 @@ def test_a_project_never_downloads(run, hub, tmp_path):
     run("download owner/bert")
     run("run texts.lwproj")
     assert "block_2" in lw.Project.open("texts.lwproj").runs()[0].model().network.graph
+    assert len(lw.cross_validate("texts.lwproj", folds=2, epochs=1).folds) == 2
 
 
 def test_a_project_finds_its_folder_from_anywhere(hub, tmp_path, monkeypatch):

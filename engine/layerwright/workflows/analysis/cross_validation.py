@@ -25,7 +25,7 @@ from layerwright.workflows.one_step import train
 from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, train_model
 from layerwright.workflows.project import Project
 from layerwright.workflows.project_file import PROJECT_SUFFIX
-from layerwright.workflows.runs import network_for
+from layerwright.workflows.runs import network_for, with_late_starter
 
 MAX_FOLDS = 100
 
@@ -135,11 +135,13 @@ def _of_project(
     if options:
         raise PropertyError(f"A project has its own data, columns and split. Leave out {option(next(iter(options)))}.")
     project = project.replace(compute=project.compute.replace(**compute), seed=seed)
-    task, table, settings = find_task(project.task), project.read_table(), project.training.replace(**training)
+    task, table = find_task(project.task), project.read_table()
 
     def train_fold(fold: Fold) -> Model:
         prepared = project.replace(split=fold).prepare(table)
-        return train_model(task, prepared, network_for(project, prepared), settings, hooks, None, False)
+        started = with_late_starter(project, prepared)
+        settings = started.training.replace(**training)
+        return train_model(task, prepared, network_for(started, prepared), settings, hooks, None, False)
 
     return project.split, train_fold
 
