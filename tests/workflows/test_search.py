@@ -15,7 +15,7 @@ from layerwright.cli import main
 from layerwright.core.errors import DataError, FileError, LayerwrightError, PropertyError
 from layerwright.workflows.searching import Search, Trial, list_searches, running, search
 from layerwright.workflows.searching.pools import Pool
-from layerwright.workflows.searching.proposers import Genetic, Growing, Sampling
+from layerwright.workflows.searching.proposers import Genetic, Growing, Parzen
 from layerwright.workflows.searching.space import Dimension, Space
 from layerwright.workflows.sizing import with_depth, with_width
 from tests.data.samples import write
@@ -142,10 +142,10 @@ def proposed(proposer, loss, count):
 
 
 def test_sampling_closes_in_and_ends_when_all_is_tried():
-    trials = proposed(Sampling([Dimension("x", 1e-4, 1.0)]), lambda trial: abs(np.log10(trial.values["x"]) + 3), 30)
+    trials = proposed(Parzen([Dimension("x", 1e-4, 1.0)]), lambda trial: abs(np.log10(trial.values["x"]) + 3), 30)
     losses = [trial.metrics["loss"] for trial in trials]
     assert np.median(losses[-10:]) < np.median(losses[:8]) / 2
-    few = proposed(Sampling([Dimension("n", 1, 3), Dimension("c", choices=("a", "b"))]), lambda trial: 1.0, 30)
+    few = proposed(Parzen([Dimension("n", 1, 3), Dimension("c", choices=("a", "b"))]), lambda trial: 1.0, 30)
     assert sorted(tuple(trial.values.values()) for trial in few) == [(n, c) for n in (1, 2, 3) for c in "ab"]
 
 

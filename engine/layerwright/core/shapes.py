@@ -38,6 +38,11 @@ def power_of_two_below(count: int) -> int:
     return 1 << max(count, 1).bit_length() - 1
 
 
+def power_of_two_above(count: int) -> int:
+    """The smallest that isn't below the count."""
+    return power_of_two_below(2 * count - 1)
+
+
 def format_bytes(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 1000:

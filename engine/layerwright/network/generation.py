@@ -12,7 +12,7 @@ import numpy as np
 
 from layerwright.compiler.generation import can_be_cached
 from layerwright.core.errors import DataError, GraphError
-from layerwright.core.shapes import format_shape, power_of_two_below
+from layerwright.core.shapes import format_shape, power_of_two_above
 from layerwright.graph import Graph
 from layerwright.network.arrays import Feed
 from layerwright.network.network import Network
@@ -108,7 +108,7 @@ class _Generation:
         array, padding = _checked(feed, source, "source"), padding_id(self.network.graph, feed.label)
         if padding is None:
             return array
-        length = min(max(power_of_two_below(2 * len(array) - 1), _LEAST_SOURCE_STEPS), feed.shape[0])
+        length = min(max(power_of_two_above(len(array)), _LEAST_SOURCE_STEPS), feed.shape[0])
         return np.concatenate([array, np.full(max(length - len(array), 0), padding, array.dtype)])
 
     def batches(self) -> Iterator[list[int]]:
@@ -139,7 +139,7 @@ class _Generation:
                     yield indices[row], token
 
     def _reader(self, indices: Sequence[int], longest: int) -> CachedReader | WindowReader:
-        runtime, rows = self.network.runtime, power_of_two_below(2 * len(indices) - 1)
+        runtime, rows = self.network.runtime, power_of_two_above(len(indices))
         sources = {
             feed.label: np.stack([self.sources[index] for index in np.resize(indices, rows)])
             for feed in self.source_feeds

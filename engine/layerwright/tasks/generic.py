@@ -92,7 +92,7 @@ class Generic(Task):
             guesses = {guess_meaning(arrays[name]) for name in targets}
             meaning = guesses.pop() if len(guesses) == 1 else "numbers"
             notes.append(f"The targets are taken as {meaning}; {option('loss')} or targets_are changes that.")
-        first = arrays[table.require(targets[0])]
+        first = arrays[targets[0]]
         strata = first.ravel() if meaning == "labels" and first.size == len(first) else None
         parts = split_table(table, columns, np.arange(table.row_count), split, seed, strata)
         preprocessing = preprocessing or ArrayPreprocessing(
@@ -113,7 +113,8 @@ class Generic(Task):
         return starter_graph(prepared.preprocessing.inputs, prepared.preprocessing.targets)
 
     def adapt_graph(self, graph: Graph, prepared: Prepared) -> Graph:
-        inputs, targets = ([each.name for each in part] for _, part in prepared.preprocessing)
+        fitted = prepared.preprocessing
+        inputs, targets = [each.name for each in fitted.inputs], [each.name for each in fitted.targets]
         if set(inputs) == set(graph.inputs) and tuple(inputs) != graph.inputs:
             graph = replace(
                 graph, nodes=(*map(graph.__getitem__, inputs), *(n for n in graph if n.label not in inputs))

@@ -81,10 +81,8 @@ class NetworkObjective:
     def _over_residuals(self, weights: np.ndarray, with_gradients: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """A block is one replayed run, with a step for each residual."""
         self._begin_pass(weights)
-        count, request = (
-            self.residual_count(),
-            Residual(self._step(1), tuple(f for _, f in self._squares), with_gradients),
-        )
+        count = self.residual_count()
+        request = Residual(self._step(1), tuple(factor for _, factor in self._squares), with_gradients)
         for start in range(0, count, self._block_steps):
             numbers = np.arange(start, min(start + self._block_steps, count))
             rows, elements = (each.astype(np.int32) for each in np.divmod(numbers, count // self.data.rows))

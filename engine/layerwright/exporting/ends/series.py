@@ -1,4 +1,4 @@
-"""Forecasting from the latest rows of a series, with the windows of `tasks.series` as operations."""
+"""Forecasting from the latest rows of a series, with the windows of `tasks.series.windows` as operations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ class Proposer(ABC):
 
 
 @dataclass
-class Sampling(Proposer):
+class Parzen(Proposer):
     """Optuna's tree-structured Parzen estimator."""
 
     dimensions: Sequence[Dimension]

@@ -21,7 +21,7 @@ from layerwright.workflows.pipeline import ShouldStop
 from layerwright.workflows.project import Project
 from layerwright.workflows.runs import exclusive, graph_for, new_numbered_folder, with_current_data, with_late_starter
 from layerwright.workflows.searching.pools import ClusterPool, LocalPool, Pool
-from layerwright.workflows.searching.proposers import Genetic, Growing, Proposer, Sampling
+from layerwright.workflows.searching.proposers import Genetic, Growing, Parzen, Proposer
 from layerwright.workflows.searching.record import Search, basis_of, list_searches, searches_folder
 from layerwright.workflows.searching.settings import SearchSettings
 from layerwright.workflows.searching.source import Source
@@ -67,7 +67,7 @@ def search(
             raise DataError(f"There is nothing to select: the project has {counted(len(columns), 'optional input')}.")
         proposer = (Growing if settings.inputs == "growing" else Genetic)(columns)
     else:
-        proposer = Sampling(dimensions := space.parse(settings.vary or space.default()))
+        proposer = Parzen(dimensions := space.parse(settings.vary or space.default()))
         settings = settings.replace(vary=tuple(map(str, dimensions)))
     log_notes([*notes, *table.notes, *prepared.notes])
 
