@@ -14,6 +14,7 @@ from layerwright.cli.options import (
     Data,
     Device,
     InferencePrecision,
+    MinConfidence,
     ModelFolder,
     Overwrite,
     Precision,
@@ -85,8 +86,8 @@ def train(
     augmentation: Annotated[
         float | None, valued("X", "Images: how strongly they are varied; 0 for not at all.")
     ] = None,
-    mirror: Annotated[str | None, valued("WAY", "Images: never, left_right or both_ways.")] = None,
-    min_confidence: Annotated[float | None, valued("SHARE", "Detection: the least confidence of a box.")] = None,
+    mirror: Annotated[str | None, valued("WAY", "Images: never, left_right, both_ways; detection: also auto.")] = None,
+    min_confidence: MinConfidence = None,
     tokenizer: Annotated[str | None, valued("FILE", "Text: a tokenizer.json, in place of a learnt one.")] = None,
     vocabulary: Annotated[int | None, valued("N", "Text: the number of tokens to learn.")] = None,
     max_length: Annotated[int | None, valued("N", "Text: the most tokens that are read of one text.")] = None,
@@ -164,6 +165,7 @@ def predict(
     threads: Threads = None,
     uncertainty: Annotated[bool, flag("--uncertainty", "Add intervals, and flag inputs beyond training.")] = False,
     backtest: Annotated[bool, flag("--backtest", "Forecasting: predict each row from the earlier ones.")] = False,
+    min_confidence: MinConfidence = None,
 ) -> None:
     """Predict each row, image or sample, or the next steps of a series."""
     from layerwright.data.options import counted
@@ -172,10 +174,9 @@ def predict(
     from layerwright.tasks.results import PREDICTION_SUFFIXES
 
     check_output(out, PREDICTION_SUFFIXES, data)
+    loaded = load(model, device, precision, threads).with_min_confidence(min_confidence)
     with notices():
-        predictions = load(model, device, precision, threads).predict(
-            data, backtest=backtest, uncertainty=uncertainty, **reading_of(context)
-        )
+        predictions = loaded.predict(data, backtest=backtest, uncertainty=uncertainty, **reading_of(context))
     predictions.save(out)
     print(f"Wrote {counted(len(predictions), 'row')} to {out}")
 
@@ -191,12 +192,13 @@ def evaluate(
     device: Device = "auto",
     precision: InferencePrecision = "auto",
     threads: Threads = None,
+    min_confidence: MinConfidence = None,
 ) -> None:
     """Score a model, beside simple baselines."""
     from layerwright.model import load
     from layerwright.workflows import write_report
 
-    loaded = load(model, device, precision, threads)
+    loaded = load(model, device, precision, threads).with_min_confidence(min_confidence)
     with notices():
         evaluation = loaded.evaluate(table := loaded.read(data, **reading_of(context)))
         if report is not None:

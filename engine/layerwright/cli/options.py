@@ -32,6 +32,7 @@ Resume = Annotated[bool, flag("--resume", "Go on with training that was stopped 
 Device = Annotated[str, valued("D", "auto, cpu or cuda.")]
 Precision = Annotated[str, valued("P", "auto, fp32, tf32 or bf16.")]
 InferencePrecision = Annotated[str, valued("P", "What to predict in: auto, fp32, tf32, or a format of quantize.")]
+MinConfidence = Annotated[float | None, valued("SHARE", "Detection: the least confidence of a box.")]
 Overwrite = Annotated[bool, flag("--overwrite", "Replace the model at --out.")]
 Threads = Annotated[int | None, valued("N", "CPU threads; by default one for each core.")]
 

@@ -1,5 +1,6 @@
 """Splitting images: as their folders say, and with no copy of a training image among those held out."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,9 @@ from layerwright.data.image_table import PART, ImageTable
 from layerwright.data.options import counted
 from layerwright.data.splits import Fold, Split, SplitSettings, split_rows
 from layerwright.data.table_splits import split_table
+
+_VARIANT = re.compile(r"\.rf\.[0-9a-f]{32}")
+"""Roboflow exports several altered copies of a photograph, whose names differ only in this."""
 
 
 def split_images(
@@ -22,6 +26,7 @@ def split_images(
     settings = settings.replace(validation=settings.validation * (not validation.size))
     settings = settings.replace(test=settings.test * (not test.size))
     originals = _originals([(file.checksum, kind) for file, kind in zip(table.files, classes, strict=True)], rest)
+    originals = _originals([_VARIANT.sub(".rf", name) for name in table.file_names], originals)
     if settings.group_by or settings.order_by:
         split = split_table(table, (), rest, settings, seed)
     else:
@@ -45,6 +50,15 @@ def rows_in_part(table: ImageTable, rows: np.ndarray, part: str) -> np.ndarray:
     return rows[np.array(table.texts(PART))[rows] == part] if PART in table.names else rows[:0]
 
 
+def rows_to_score(table: ImageTable, rows: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Of a folder in parts, those of `rows` in the part furthest from training; else all."""
+    for part in ("test", "validation"):
+        if (held_out := rows_in_part(table, rows, part)).size:
+            notes.append(f"Only the {part} part of {table.source} is used.")
+            return held_out
+    return rows
+
+
 def leak_note(table: ImageTable, training: np.ndarray, other: ImageTable, held_out: np.ndarray) -> list[str]:
     trained = {table.files[row].checksum: table.file_names[row] for row in training}
     leaks = [row for row in held_out if other.files[row].checksum in trained]
@@ -61,4 +75,5 @@ def _originals(keys: Sequence[object], rows: np.ndarray) -> np.ndarray:
 
 
 def _pair(table: ImageTable, copy: int, original: int) -> str:
-    return f"{table.file_names[copy]} equals {table.file_names[original]}"
+    verb = "equals" if table.files[copy].checksum == table.files[original].checksum else "is a variant of"
+    return f"{table.file_names[copy]} {verb} {table.file_names[original]}"

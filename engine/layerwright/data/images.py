@@ -15,6 +15,7 @@ import numpy as np
 from layerwright.core.errors import DataError
 from layerwright.core.files import reading, sha256_of
 from layerwright.data.options import counted
+from layerwright.data.own_files import PROJECT_SUFFIX, is_own_folder
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -77,7 +78,7 @@ class Crop:
 
 @dataclass(frozen=True)
 class Listing:
-    """All that lies below a folder, in natural order."""
+    """All that lies below a folder, in natural order, but for Layerwright's own files."""
 
     images: list[Path]
     others: list[Path]
@@ -105,11 +106,13 @@ def list_folder(folder: Path) -> Listing:
             listing.empty.append(current)
         for entry in entries:
             path = current / entry.name
+            if PROJECT_SUFFIX in entry.name.lower():  # With its lock.
+                continue
             if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
                 listing.hidden.append(path)
             elif not os.path.isdir(entry):  # noqa: PTH112 (unlike the entry's own test, it survives a loop of links)
                 (listing.images if is_image(path) else listing.others).append(path)
-            elif (real := path.resolve()) not in above:
+            elif (real := path.resolve()) not in above and not is_own_folder(path):
                 visit(path, above | {real})
 
     visit(folder, {folder.resolve()})

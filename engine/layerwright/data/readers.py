@@ -8,11 +8,13 @@ from typing import Any
 
 from layerwright.core.errors import DataError, unknown_name
 from layerwright.data.arrays import ARRAYS_SUFFIX, Arrays
+from layerwright.data.boxes import refuse_labels
 from layerwright.data.delimited import load_delimited
 from layerwright.data.folders import read_images
 from layerwright.data.images import is_image
 from layerwright.data.layout import HEAD_ROWS, Layout, column_names, find_layout, head_size, is_footer, shown_row
 from layerwright.data.options import ReadOptions, check_width, counted, option
+from layerwright.data.own_files import refuse_own
 from layerwright.data.plain_text import read_plain_text
 from layerwright.data.store import CellStore, scratch_file
 from layerwright.data.table import FRAME, Table
@@ -89,6 +91,8 @@ def _signature(path: Path) -> bytes:
 
 
 def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expected: Collection[str]) -> Table:
+    refuse_own(path)
+    refuse_labels(path, options)
     if path.is_dir() or is_image(path):
         return read_images(path, requested)
     if path.exists() and not path.is_file():

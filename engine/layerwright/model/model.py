@@ -73,6 +73,18 @@ class Model:
         log_notes(evaluation.notes)
         return evaluation
 
+    def with_min_confidence(self, least: float | None) -> "Model":
+        """A detector that keeps the boxes from this confidence on. None leaves the model as it is."""
+        if least is None:
+            return self
+        from layerwright.tasks import task_for_options
+
+        task = self.require_task()
+        task_for_options(["min_confidence"], task)
+        checked = dict(task.settings.replace(min_confidence=least))["min_confidence"]
+        changed = self.preprocessing.model_copy(update={"min_confidence": checked, "chooses_confidence": False})
+        return replace(self, preprocessing=changed, evaluation=None)
+
     def stream(self, text: str = "", **sampling: Any) -> Iterator[str]:
         """The answer to a text, in pieces as they come: its continuation, its translation or its labels."""
         return self.require_task().reply(self.preprocessing, self.network, text, **sampling)

@@ -16,10 +16,11 @@ from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.augmentation import Mirror
 from layerwright.data.categories import match_levels
 from layerwright.data.folders import LABEL, ClassFolders, training_notes
-from layerwright.data.image_splits import leak_note, rows_in_part, split_images
+from layerwright.data.image_splits import leak_note, rows_to_score, split_images
 from layerwright.data.image_table import FILE, ImageTable, require_images
 from layerwright.data.images import Crop
 from layerwright.data.options import counted, option, shown
+from layerwright.data.splits import spread_rows
 from layerwright.data.variables import CategoryVariable
 from layerwright.graph import Graph
 from layerwright.network import Network
@@ -27,7 +28,7 @@ from layerwright.tasks.base import Prepared, PretrainedSettings, Task, blocks, f
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.images import galleries
 from layerwright.tasks.images.recipe import MAX_SIDE, convolutional_graph, image_size, image_training, with_head
-from layerwright.tasks.images.samples import ImagePreprocessing, LabelledImages, spread_rows, typical_rows
+from layerwright.tasks.images.samples import ImagePreprocessing, LabelledImages, typical_rows
 from layerwright.tasks.labels import Labels
 from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.tabular import LinearMap
@@ -210,12 +211,7 @@ class ImageClassification(Labels, Task):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Without `rows`, all that have a class; of a folder in parts, those of the part furthest from training."""
         if rows is None:
-            rows, _ = self.answered([preprocessing.target], table, None, notes)
-            for part in ("test", "validation"):
-                if (held_out := rows_in_part(table, rows, part)).size:
-                    notes.append(f"Only the {part} part of {table.source} is used.")
-                    rows = held_out
-                    break
+            rows = rows_to_score(table, self.answered([preprocessing.target], table, None, notes)[0], notes)
         return self.answered([preprocessing.target], table, rows, notes)
 
     def _open(self, source: str) -> "Pretrained":
@@ -226,10 +222,13 @@ class ImageClassification(Labels, Task):
 
 def _with_classes(table: Table) -> ClassFolders:
     images = require_images(table)
+    if "boxes" in images.kinds.values():
+        raise DataError(f"{table.source} has box labels. To go by its class folders, use a copy without those files.")
     if not isinstance(images, ClassFolders):
         raise DataError(
             f"{table.source} has no class folders. Put each image in a folder that is named for its class,"
             " as in pets/cat/1.jpg and pets/dog/2.jpg, and choose the folder that holds those."
+            " Boxes around objects are read only from YOLO (.txt), COCO (.json) and Pascal VOC (.xml) labels."
         )
     return images
 

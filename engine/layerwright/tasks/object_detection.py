@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from layerwright.core.errors import DataError
-from layerwright.core.shapes import Shape
+from layerwright.core.shapes import Shape, format_shape
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.boxes import BOXES, Boxes, BoxTable
-from layerwright.data.image_splits import leak_note, split_images
+from layerwright.data.image_splits import leak_note, rows_to_score, split_images
 from layerwright.data.image_table import FILE, require_images
 from layerwright.data.images import as_picture, naming
 from layerwright.data.options import counted, shown
 from layerwright.data.pixels import Pixels
+from layerwright.data.splits import spread_rows
 from layerwright.graph import Graph, Problem
 from layerwright.layers import Detection
 from layerwright.network import Network
@@ -24,7 +25,7 @@ from layerwright.tasks.base import Prepared, Rows, Task
 from layerwright.tasks.detection import starter
 from layerwright.tasks.detection.fitted import CELL, DetectionPreprocessing, DetectionSettings
 from layerwright.tasks.detection.pictures import PICTURES, SIDE, class_scores, drawn, precision_curves
-from layerwright.tasks.detection.samples import SCORED_CONFIDENCE, BoxStream, detect, spread
+from layerwright.tasks.detection.samples import SCORED_CONFIDENCE, BoxStream, detect
 from layerwright.tasks.detection.scores import best_confidence, match_classes, mistakes, scores_of
 from layerwright.tasks.graphs import end_problems
 from layerwright.tasks.results import Evaluation, Predictions, defined
@@ -57,7 +58,7 @@ class ObjectDetection(Task):
         preprocessing: Any = None,
         settings: Any = None,
     ) -> Prepared:
-        table, rows = _labelled(table, None)
+        table, rows = _labelled(table)
         if len(rows) < MIN_ROWS:
             raise DataError(f"{table.source} has {counted(len(rows), 'labelled image')}; training needs {MIN_ROWS}.")
         notes: list[str] = []
@@ -72,21 +73,21 @@ class ObjectDetection(Task):
         return Prepared(table, fitted, parts, fitted.shape, grid, tuple(notes))
 
     def check_validation(self, prepared: Prepared, validation: Table) -> None:
-        for note in leak_note(require_images(prepared.table), prepared.split.training, *_labelled(validation, None)):
+        for note in leak_note(require_images(prepared.table), prepared.split.training, *_chosen(validation, None, [])):
             logging.getLogger("layerwright").warning("%s", note)
 
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> BoxStream:
         notes += table.notes
-        table, rows = _labelled(table, rows)
+        table, rows = _chosen(table, rows, notes)
         return BoxStream(preprocessing, [table.files[row] for row in rows], preprocessing.true_boxes(table, rows)[0])
 
     def inputs(self, preprocessing: Any, table: Table, notes: list[str]) -> np.ndarray:
         pixels = Pixels(require_images(table).files, preprocessing.shape, keep=False)
-        return pixels.take(spread(len(pixels), _CALIBRATION_IMAGES))
+        return pixels.take(spread_rows(len(pixels), _CALIBRATION_IMAGES))
 
     def preview(self, prepared: Prepared) -> tuple[View, ...]:
         fitted, training = prepared.preprocessing, prepared.split.training
-        rows = training[spread(len(training), PICTURES)]
+        rows = training[spread_rows(len(training), PICTURES)]
         stream, names = self.samples(fitted, prepared.table, rows, []), prepared.table.texts(FILE)
 
         def gallery(title: str, random: np.random.Generator | None) -> Gallery:
@@ -115,7 +116,7 @@ class ObjectDetection(Task):
         return _problems(graph, prepared.preprocessing)
 
     def curve_score(self, preprocessing: Any, network: Network, held_out: Any) -> float:
-        rows = spread(len(held_out), _CURVE_IMAGES)
+        rows = spread_rows(len(held_out), _CURVE_IMAGES)
         found, true = detect(network, held_out.pixels, SCORED_CONFIDENCE, rows), [held_out.true[row] for row in rows]
         return scores_of(match_classes(found, true, len(preprocessing.classes)), 1)["map50"]
 
@@ -150,7 +151,7 @@ class ObjectDetection(Task):
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         notes, least = list(table.notes), preprocessing.min_confidence
-        table, rows = _labelled(table, rows)
+        table, rows = _chosen(table, rows, notes)
         files, (true, classes) = [table.files[row] for row in rows], preprocessing.true_boxes(table, rows)
         if unseen := classes[len(preprocessing.classes) :]:
             notes.append(f"Training saw no {naming(list(map(shown, unseen)))}, so those boxes count as missed.")
@@ -179,7 +180,7 @@ class ObjectDetection(Task):
     def facts(self, preprocessing: Any) -> dict[str, Any]:
         return {
             "classes": list(preprocessing.classes),
-            "image_shape": list(preprocessing.shape),
+            "image_shape": format_shape(preprocessing.shape),
             "min_confidence": preprocessing.min_confidence,
         }
 
@@ -190,15 +191,20 @@ class ObjectDetection(Task):
         return loaded
 
 
-def _labelled(table: Table, rows: np.ndarray | None) -> tuple[BoxTable, np.ndarray]:
-    """These rows, or all that have labels."""
+def _chosen(table: Table, rows: np.ndarray | None, notes: list[str]) -> tuple[BoxTable, np.ndarray]:
+    """These rows, or else those with labels that are to be scored."""
+    table, labelled = _labelled(table)
+    return table, rows_to_score(table, labelled, notes) if rows is None else rows
+
+
+def _labelled(table: Table) -> tuple[BoxTable, np.ndarray]:
     if not isinstance(require_images(table), BoxTable):
         raise DataError(
             f"{table.source} has no boxes. Give a folder whose images have YOLO (.txt), COCO (.json) or Pascal VOC"
             " (.xml) labels."
         )
     assert isinstance(table, BoxTable)
-    rows = np.flatnonzero([boxes is not None for boxes in table.boxes]) if rows is None else rows
+    rows = np.flatnonzero([boxes is not None for boxes in table.boxes])
     if not len(rows):
         raise DataError(" ".join([f"No image of {table.source} has usable labels.", *table.notes]))
     return table, rows

@@ -8,9 +8,9 @@ from typing import Any
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import PathLike, read_document, sha256_of, write_document, writing
-from layerwright.data.images import is_image
-
-PROJECT_SUFFIX = ".lwproj"
+from layerwright.data.boxes.pairing import labels_beside
+from layerwright.data.images import list_folder
+from layerwright.data.own_files import PROJECT_SUFFIX as PROJECT_SUFFIX
 
 _FORMAT = "layerwright-project"
 _VERSION = 1
@@ -59,13 +59,11 @@ def file_checksum(path: PathLike) -> str | None:
 
 def _folder_checksum(folder: Path) -> str:
     """Of the files' names and sizes, and of the content of labels. Reading every image would take too long."""
-    digest = hashlib.sha256()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.endswith((".runs", ".search")))
-        for path in (Path(parent, name) for name in sorted(names)):
-            if (is_image(path) or path.suffix.lower() in _LABEL_SUFFIXES) and path.is_file():
-                content = path.stat().st_size if is_image(path) else sha256_of(path)
-                digest.update(ascii((path.relative_to(folder).as_posix(), content)).encode())
+    digest, listing = hashlib.sha256(), list_folder(folder)
+    labels = [path for path in (*listing.others, *labels_beside(folder)) if path.suffix.lower() in _LABEL_SUFFIXES]
+    for paths, content in ((listing.images, os.path.getsize), (labels, sha256_of)):
+        for path in filter(Path.is_file, paths):
+            digest.update(ascii((relative_path(path, folder), content(path))).encode())
     return digest.hexdigest()
 
 

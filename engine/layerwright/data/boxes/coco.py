@@ -48,8 +48,7 @@ class _Document(_Part):
 
 def read_coco(folder: Path, files: Sequence[ImageFile], others: Sequence[Path], options: ReadOptions) -> Labelling:
     """Where several files list an image, as those for instances and for key points do, the fullest counts."""
-    candidates = dict.fromkeys(path for path in (*others, *_beside(folder)) if path.suffix.lower() == ".json")
-    documents = [_entries(path, options) for path in candidates if _is_coco(path)]
+    documents = [_entries(path, options) for path in dict.fromkeys((*others, *_beside(folder))) if is_coco(path)]
     documents.sort(key=lambda entries: -sum(len(marks.names) for _, marks in entries))
     marks = pair(files, [entry for entries in documents for entry in entries])
     used = set(map(id, marks.values()))
@@ -65,9 +64,9 @@ def _beside(folder: Path) -> list[Path]:
     return [path for path in found if holds_all or folder.name.lower() in words(path.stem)]
 
 
-def _is_coco(path: Path) -> bool:
+def is_coco(path: Path) -> bool:
     with reading(path):
-        if not path.is_file() or not path.stat().st_size:
+        if path.suffix.lower() != ".json" or not path.is_file() or not path.stat().st_size:
             return False
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return any(all(content.find(sign.encode(code)) >= 0 for sign in _SIGNS) for code in ("ascii", "utf-16-le"))

@@ -7,11 +7,11 @@ from math import isclose
 from pathlib import Path
 
 from layerwright.core.errors import DataError
-from layerwright.data.boxes.coco import read_coco
+from layerwright.data.boxes.coco import is_coco, read_coco
 from layerwright.data.boxes.labels import MAX_BOXES, MAX_CLASSES, Boxes
 from layerwright.data.boxes.pairing import Labelling, Marks, labels_beside
 from layerwright.data.boxes.voc import read_voc
-from layerwright.data.boxes.yolo import read_yolo
+from layerwright.data.boxes.yolo import is_data_yaml, read_yolo
 from layerwright.data.image_table import PART, ImageTable, part_named
 from layerwright.data.images import ImageFile, naming, relative_name
 from layerwright.data.options import ReadOptions, counted
@@ -82,6 +82,12 @@ def read_boxed(
     return BoxTable(folder, files, labelling, options, notes)
 
 
+def refuse_labels(path: Path, options: ReadOptions) -> None:
+    """Other tools are given such a file in place of the images. Here it would pass for prose."""
+    if is_coco(path) or is_data_yaml(path, options):
+        raise DataError(f"{path} only describes images. Choose the folder that holds both them and their labels.")
+
+
 def _checked(
     folder: Path, files: Sequence[ImageFile], labelling: Labelling, classes: Sequence[str]
 ) -> tuple[list[Boxes | None], list[str]]:
@@ -90,9 +96,11 @@ def _checked(
     as_stored = any(_has_stored_size(marks, files[row]) for row, marks in labelling.marks.items())
     checked: list[Boxes | None] = []
     findings = defaultdict(list)
+    # A folder with no labels at all holds something else: a secret test set, masks, or another tool's plots.
+    backgrounds_in = {files[row].path.parent for row in labelling.marks} if labelling.format == "YOLO" else set()
     for row, file in enumerate(files):
         name, marks = relative_name(file.path, folder), labelling.marks.get(row)
-        boxes, faults = (Boxes.of([], []), [_NO_FILE]) if labelling.format == "YOLO" else (None, [_UNLABELLED])
+        boxes, faults = (Boxes.of([], []), [_NO_FILE]) if file.path.parent in backgrounds_in else (None, [_UNLABELLED])
         if marks is not None:
             if len(marks.names) > MAX_BOXES:
                 raise DataError(f"{file.path} has {len(marks.names):,} boxes, above the limit of {MAX_BOXES:,}.")

@@ -7,13 +7,23 @@ from pathlib import Path
 
 from layerwright.core.errors import DataError
 from layerwright.data.boxes.labels import MAX_CLASSES
-from layerwright.data.boxes.pairing import LABEL_FOLDERS, Corners, Labelling, Marks, label_text, pair_files
+from layerwright.data.boxes.pairing import (
+    LABEL_FOLDERS,
+    MAX_LABEL_BYTES,
+    Corners,
+    Labelling,
+    Marks,
+    label_text,
+    pair_files,
+)
 from layerwright.data.images import ImageFile
 from layerwright.data.options import ReadOptions, counted, shown
 
 _NAME_FILES = ("data.y*ml", "classes.txt", "*.yaml", "*.yml", "*.names", "_darknet.labels", "labels.txt")
+_YAML = (".yaml", ".yml")
 _LEVELS_ABOVE = 2
 _STARTS_WITH_BOX = re.compile(r"^\s*\d[\d.]*([\s,;]+[-+]?\.?\d[\d.eE+-]*){4}", re.MULTILINE)
+_KEY_POINTS = re.compile(r"^kpt_shape\b", re.MULTILINE)
 _SURELY_PIXELS = 2.0
 
 Line = tuple[int, Corners]
@@ -28,9 +38,10 @@ def read_yolo(folder: Path, files: Sequence[ImageFile], others: Sequence[Path], 
         for path in paired.values()
     ):
         return Labelling("YOLO", {}, [])
-    lines = {index: _read_lines(path, options) for index, path in paired.items()}
-    highest, where = max(((n, paired[i]) for i, each in lines.items() for n, _ in each), default=(-1, folder))
     names, source = _find_names(next(iter(paired.values())).parent, folder, options)
+    has_key_points = source is not None and bool(_KEY_POINTS.search(label_text(source, options)))
+    lines = {index: _read_lines(path, options, has_key_points) for index, path in paired.items()}
+    highest, where = max(((n, paired[i]) for i, each in lines.items() for n, _ in each), default=(-1, folder))
     if source and highest >= len(names):
         raise DataError(
             f"{where} has the class {highest}, but {source} names only {counted(len(names), 'label')}, counted from 0."
@@ -47,16 +58,21 @@ def read_yolo(folder: Path, files: Sequence[ImageFile], others: Sequence[Path], 
     return Labelling("YOLO", marks, unused, tuple(names), notes)
 
 
+def is_data_yaml(path: Path, options: ReadOptions) -> bool:
+    small = path.suffix in _YAML and path.is_file() and path.stat().st_size <= MAX_LABEL_BYTES
+    return small and all(re.search(rf"(?m)^{key} *:", label_text(path, options)) for key in ("names", "train"))
+
+
 def _holds_names(path: Path) -> bool:
     return any(map(path.match, _NAME_FILES))
 
 
-def _read_lines(path: Path, options: ReadOptions) -> list[Line]:
+def _read_lines(path: Path, options: ReadOptions, has_key_points: bool) -> list[Line]:
     lines = []
     for number, line in enumerate(label_text(path, options).splitlines(), 1):
         if line := line.partition("#")[0].strip():
             try:
-                lines.append(_parsed(line))
+                lines.append(_parsed(" ".join(line.split()[:5]) if has_key_points else line))
             except ValueError as error:
                 raise DataError(f"{path}, line {number}: {shown(line)} {error}") from None
     return lines
@@ -97,7 +113,7 @@ def _names_in(path: Path, options: ReadOptions) -> list[str]:
     import yaml
 
     text = label_text(path, options)
-    if path.suffix not in (".yaml", ".yml"):
+    if path.suffix not in _YAML:
         return text.strip().splitlines()
     if not re.search(r"^\W*names\b", text, re.MULTILINE):
         return []

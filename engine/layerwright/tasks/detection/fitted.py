@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from math import sqrt
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -15,10 +15,11 @@ from layerwright.data.augmentation import Mirror
 from layerwright.data.boxes import BOXES, Boxes, BoxTable
 from layerwright.data.categories import learn_levels, match_levels
 from layerwright.data.cells import loose_value
-from layerwright.data.options import shown
+from layerwright.data.options import option, shown
 from layerwright.data.table import Categories
 from layerwright.data.variables import Fitted
 from layerwright.tasks.base import TaskSettings
+from layerwright.tasks.detection.sidedness import is_sided
 
 CELL = 8
 """The side of a cell of the starter's grid, in pixels."""
@@ -44,7 +45,9 @@ class DetectionSettings(TaskSettings):
         le=MAX_SIDE,
     )
     augmentation: float = prop(1.0, "How strongly training images are changed at random; 0 for not at all.", ge=0, le=3)
-    mirror: Mirror = prop("left_right", "Which mirror images show the same classes.")
+    mirror: Literal["auto", Mirror] = prop(
+        "auto", "Which mirror images show the same classes. auto is left_right, unless the boxes speak against it."
+    )
     min_confidence: float | None = prop(
         None, "The least confidence of a predicted box; none chooses it on the validation images.", gt=0, le=1
     )
@@ -80,9 +83,8 @@ class DetectionPreprocessing(Fitted):
     @classmethod
     def fit(cls, table: BoxTable, rows: np.ndarray, settings: DetectionSettings, notes: list[str]) -> Self:
         files = [table.files[row] for row in rows]
-        boxes = Boxes.joined(in_shares(table, rows))
-        boxes = boxes[~boxes.crowd]
-        if not len(boxes):
+        true = [each[~each.crowd] for each in in_shares(table, rows)]
+        if not len(boxes := Boxes.joined(true)):
             raise DataError(f"The training images of {table.source} have no boxes to learn from.")
         sides = np.sqrt(boxes.areas)
         small = min(np.quantile(sides, 0.1), *(np.median(sides[boxes.labels == k]) for k in np.unique(boxes.labels)))
@@ -98,6 +100,10 @@ class DetectionPreprocessing(Fitted):
                 f"At {width} × {height} pixels the small boxes are only {pixels:.1f} wide, and may be missed."
                 " Raise image_size, or cut the images into tiles."
             )
+        mirror = "left_right" if settings.mirror == "auto" else settings.mirror
+        if settings.mirror == "auto" and is_sided(files, true):
+            mirror = "never"
+            notes.append(f"Left and right tell classes apart, so nothing is mirrored; {option('mirror')} changes that.")
         return cls(
             classes=_learn_classes(Categories(table.classes, boxes.labels), notes),
             numbered=table.numbered,
@@ -107,7 +113,7 @@ class DetectionPreprocessing(Fitted):
             box_side=np.median(sides) * sqrt(width * height),
             has_large_boxes=bool(large),
             augmentation=settings.augmentation,
-            mirror=settings.mirror,
+            mirror=mirror,
             min_confidence=settings.min_confidence or USUAL_CONFIDENCE,
             chooses_confidence=settings.min_confidence is None,
         )

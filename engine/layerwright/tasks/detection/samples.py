@@ -9,6 +9,7 @@ from layerwright.data.augmentation import relit
 from layerwright.data.boxes import Boxes
 from layerwright.data.images import ImageFile
 from layerwright.data.pixels import Pixels
+from layerwright.data.splits import spread_rows
 from layerwright.network import Network
 from layerwright.ops.boxes import CONFIDENCE, CORNERS, FIRST_LOGIT
 from layerwright.tasks.base import Arrays, finite_outputs
@@ -42,7 +43,7 @@ class BoxStream(Stream):
         return zlib.crc32(described + boxes.corners.tobytes() + boxes.labels.tobytes())
 
     def typical(self) -> Arrays:
-        return self.load(spread(len(self), 4 * _BATCH), None)
+        return self.load(spread_rows(len(self), 4 * _BATCH), None)
 
     def load(self, rows: np.ndarray, random: np.random.Generator | None) -> Arrays:
         images, boxes = self.pixels.take(rows), [self._taught[row] for row in rows]
@@ -60,11 +61,6 @@ class BoxStream(Stream):
         samples = [mirrored(*each, self.fitted.mirror, random) for each in zip(images, boxes, strict=True)]
         samples = [moved(*each, strength, random) for each in samples] if strength else samples
         return relit(np.stack([pixels for pixels, _ in samples]), strength, random), [each for _, each in samples]
-
-
-def spread(count: int, most: int) -> np.ndarray:
-    """Row numbers from all over."""
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
 def detect(network: Network, pixels: Pixels, least: float, rows: np.ndarray | None = None) -> list[Boxes]:

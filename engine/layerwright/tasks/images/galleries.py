@@ -7,7 +7,8 @@ import numpy as np
 from layerwright.data.augmentation import augment
 from layerwright.data.image_table import ImageTable
 from layerwright.data.images import as_picture
-from layerwright.tasks.images.samples import ImagePreprocessing, spread_rows
+from layerwright.data.splits import spread_rows
+from layerwright.tasks.images.samples import ImagePreprocessing
 from layerwright.tasks.views import Gallery, Picture
 
 _SHOWN = 24

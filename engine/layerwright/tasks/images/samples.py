@@ -12,6 +12,7 @@ from layerwright.core.shapes import Shape
 from layerwright.data.augmentation import Mirror, augment
 from layerwright.data.images import Crop, ImageFile
 from layerwright.data.pixels import Pixels
+from layerwright.data.splits import spread_rows
 from layerwright.data.variables import CategoryVariable, Fitted
 from layerwright.tasks.base import Arrays
 from layerwright.tasks.images.recipe import MAX_SIDE
@@ -99,7 +100,3 @@ class LabelledImages(Stream):
 def typical_rows(count: int, shape: Shape) -> np.ndarray:
     """Rows from all over, and fewer of large images."""
     return spread_rows(count, min(_TYPICAL_ROWS, _TYPICAL_VALUES // prod(shape)))
-
-
-def spread_rows(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).astype(int)

@@ -1,11 +1,9 @@
 """A project's data and any pretrained model, as the processes that train its trials get them."""
 
 import io
-import os
 import threading
 import zipfile
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +13,7 @@ from layerwright.core.errors import DataError
 from layerwright.core.files import reading
 from layerwright.core.shapes import format_bytes
 from layerwright.data import Split, Table, read_table
+from layerwright.data.images import list_folder
 from layerwright.pretrained.hub import locate
 from layerwright.tasks import Prepared
 from layerwright.tasks.base import pretrained_in
@@ -39,7 +38,7 @@ class Parcel:
     def of(cls, path: Path) -> "Parcel":
         archive = io.BytesIO()
         with reading(path), zipfile.ZipFile(archive, "w", strict_timestamps=False) as writer:
-            files = [file for file in (path, *_contents(path)) if file.is_file()]
+            files = [file for file in _contents(path) if file.is_file()]
             if (size := sum(file.stat().st_size for file in files)) > MAX_PACKED_BYTES:
                 limit = format_bytes(MAX_PACKED_BYTES)
                 raise DataError(f"{path} takes {format_bytes(size)}, and at most {limit} can be sent to a cluster.")
@@ -55,11 +54,12 @@ class Parcel:
         return Path(self._folder.name, self.name)
 
 
-def _contents(folder: Path) -> Iterator[Path]:
-    """Without what is hidden, and the runs and searches of a project that lies among its data."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = (name for name in folders if not name.startswith(".") and not name.endswith((".runs", ".search")))
-        yield from (Path(parent, name) for name in names if not name.startswith("."))
+def _contents(path: Path) -> list[Path]:
+    """Without what is hidden, and the models, runs and searches that lie among the data."""
+    if not path.is_dir():
+        return [path]
+    listing = list_folder(path)
+    return listing.images + listing.others
 
 
 @dataclass(eq=False)
