@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from layerwright.core.errors import DataError, FileError
 from layerwright.core.files import MAX_JSON_BYTES, PathLike, reading, replacing
+from layerwright.core.shapes import power_of_two_above
 from layerwright.data.variables import Fitted
 
 if TYPE_CHECKING:
@@ -195,8 +196,9 @@ def well_formed(text: str) -> str:
 
 def bucket_length(length: int, longest: int) -> int:
     """The first of 8, 12, 16, 24, 32, 48... that holds `length`, up to `longest`. Each length costs a compiled plan."""
-    power = 1 << (max(length, _SHORTEST_BUCKET) - 1).bit_length()
-    return min(longest, power * 3 // 4 if max(length, _SHORTEST_BUCKET) <= power * 3 // 4 else power)
+    length = max(length, _SHORTEST_BUCKET)
+    power = power_of_two_above(length)
+    return min(longest, power * 3 // 4 if length <= power * 3 // 4 else power)
 
 
 def padded(sequences: Sequence[np.ndarray], length: int, fill: int) -> np.ndarray:

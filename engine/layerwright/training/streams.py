@@ -12,12 +12,18 @@ from typing import Any
 import numpy as np
 
 from layerwright.core.errors import DataError
+from layerwright.core.shapes import ceil_div
 from layerwright.losses import Loss
 from layerwright.network.runtime import Runtime
 from layerwright.training.dataset import Dataset, Epoch, Key, Piece
 
 _AHEAD = 4
 _TYPICAL_ROWS = 256
+
+
+def spread_rows(count: int, most: int) -> np.ndarray:
+    """Row numbers from all over."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
 class Stream(ABC):
@@ -37,11 +43,11 @@ class Stream(ABC):
     def batches(self, size: int, random: np.random.Generator | None) -> list[np.ndarray]:
         """The samples of each step of an epoch; in order without `random`. Every epoch must have as many steps."""
         order = np.arange(len(self)) if random is None else random.permutation(len(self))
-        return np.array_split(order, -(-len(self) // size))
+        return np.array_split(order, ceil_div(len(self), size))
 
     def typical(self) -> tuple[Any, Any]:
         """x and y of a few samples from all over."""
-        return self.load(np.linspace(0, len(self) - 1, min(len(self), _TYPICAL_ROWS)).astype(int), None)
+        return self.load(spread_rows(len(self), _TYPICAL_ROWS), None)
 
 
 class Streamed:

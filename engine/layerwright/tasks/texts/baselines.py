@@ -52,9 +52,8 @@ class TfIdf(Fitted):
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
-        if len(self.rarities) != len(self.terms) or len(b64decode(self.weights)) != 2 * len(self.bias) * len(
-            self.terms
-        ):
+        terms = len(self.terms)
+        if len(self.rarities) != terms or len(b64decode(self.weights)) != 2 * len(self.bias) * terms:
             raise ValueError("the TF-IDF baseline's parts don't fit together")
         return self
 
