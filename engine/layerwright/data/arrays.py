@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,16 +15,17 @@ from layerwright.data.options import ReadOptions, check_width, shown
 
 ARRAYS_SUFFIX = ".npz"
 
-_PARTS = "train|test|val|valid|validation"
-_PART = re.compile(f"(?i)^({_PARTS})_|_({_PARTS})$")
+_PARTS = ("train", "val", "valid", "validation", "test")
+_PART = re.compile("(?i)^({0})_|_({0})$".format("|".join(_PARTS)))
 _TARGET_NAMES = ("y", "target", "targets", "label", "labels", "output", "outputs")
 
 
 class Arrays(Listed):
     """An array's first axis counts the samples. A cell shows a single number, and else the sample's shape."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        found, notes = _one_part(_load(path))
+    def __init__(self, path: Path, options: ReadOptions, wanted_parts: Sequence[str] = _PARTS) -> None:
+        found, notes = _one_part(_load(path), wanted_parts)
+        self._has_parts = bool(notes) and wanted_parts == _PARTS
         usable = {name: array for name, array in found.items() if array.ndim and array.dtype.kind in "fiub"}
         lengths = [len(array) for array in usable.values() if array.size]
         if not lengths:
@@ -41,6 +43,10 @@ class Arrays(Listed):
         target = next(named, list(cells)[-1])
         super().__init__(path, cells, dict.fromkeys(cells, "array"), target, options, notes)
 
+    def held_out(self) -> "Arrays":
+        """Of a file in parts, the one furthest from training."""
+        return Arrays(self.path, self.options, _PARTS[::-1]) if self.path and self._has_parts else self
+
 
 def _load(path: Path) -> dict[str, np.ndarray]:
     import psutil
@@ -57,11 +63,11 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise DataError(f"Can't read {path} as NumPy arrays: {error}. Save it with numpy.savez.") from None
 
 
-def _one_part(arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Of x_train, x_test and the like, those for training if there are any, and under the name x."""
+def _one_part(arrays: dict[str, np.ndarray], wanted: Sequence[str]) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Of x_train, x_test and the like, those of the first wanted part that there is, under the name x."""
     matches = {name: _PART.search(name) for name in arrays}
     parts = {name: (match[1] or match[2]).lower() for name, match in matches.items() if match}
-    chosen = "train" if "train" in parts.values() else next(iter(parts.values()), "")
+    chosen = min(parts.values(), key=wanted.index, default="")
     others = [name for name, part in parts.items() if part != chosen]
     kept = {_PART.sub("", name): array for name, array in arrays.items() if name not in others}
     if len(kept) + len(others) < len(arrays):

@@ -12,6 +12,7 @@ from layerwright.core.errors import DataError, GraphError
 from layerwright.core.properties import prop
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.arrays import Arrays as ArrayFile
+from layerwright.data.images import naming
 from layerwright.data.options import counted, option, shown
 from layerwright.data.table_splits import split_table
 from layerwright.data.variables import Fitted
@@ -37,6 +38,7 @@ LOSSES: dict[Meaning, tuple[str, ...]] = {
 
 _EPOCHS, _WEIGHT_DECAY = 60, 0.05
 _MOST_IDS = 2**20
+_MOST_AXES = 3
 
 
 class GenericSettings(TaskSettings):
@@ -84,14 +86,24 @@ class Generic(Task):
         arrays, settings, notes = arrays_of(table), settings or self.settings, []
         inputs, targets = ([table.require(c.name) for c in columns if c.role == role] for role in ("input", "target"))
         if not inputs or not targets:
-            raise DataError(f"Training needs an input and a target, and {table.source} has {', '.join(arrays)}.")
+            fault = f"Training needs an input and a target, and {table.source} has {', '.join(arrays)}."
+            raise DataError(" ".join([fault, *table.notes]))
+        for name in (*inputs, *targets):
+            if (axes := arrays[name].ndim - 1) > _MOST_AXES:
+                raise DataError(
+                    f"{table.source}: each sample of {shown(name)} has {axes} axes, above the limit of {_MOST_AXES}."
+                    " Join some with reshape."
+                )
         if table.row_count < MIN_ROWS:
             raise DataError(f"{table.source} has {counted(table.row_count, 'sample')}; training needs {MIN_ROWS}.")
         meaning = preprocessing.targets[0].meaning if preprocessing else settings.targets_are
         if meaning == "auto":
             guesses = {guess_meaning(arrays[name]) for name in targets}
             meaning = guesses.pop() if len(guesses) == 1 else "numbers"
-            notes.append(f"The targets are taken as {meaning}; {option('loss')} or targets_are changes that.")
+            notes.append(
+                f"The targets, in {naming(list(map(shown, targets)))}, are taken as {meaning};"
+                f" {option('loss')} or targets_are changes that."
+            )
         first = arrays[targets[0]]
         strata = first.ravel() if meaning == "labels" and first.size == len(first) else None
         parts = split_table(table, columns, np.arange(table.row_count), split, seed, strata)
@@ -103,6 +115,7 @@ class Generic(Task):
         return Prepared(table, preprocessing, parts, *shapes, tuple(notes))
 
     def samples(self, preprocessing: Any, table: Table, rows: np.ndarray | None, notes: list[str]) -> Arrays:
+        table = _to_score(table, rows)
         answers = [target.answers(table) for target in preprocessing.targets]
         return _taken([variable.read(table) for variable in preprocessing.inputs], rows), _taken(answers, rows)
 
@@ -132,11 +145,13 @@ class Generic(Task):
         return one_cycle_training(rows, products, loss, _EPOCHS, _WEIGHT_DECAY)
 
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
+        table = _to_score(table, None)
         outputs = _outputs(preprocessing, network, self.inputs(preprocessing, table, []))
         columns = _by_target(preprocessing, [t.decode(o) for t, o in zip(preprocessing.targets, outputs, strict=True)])
         return Predictions(table, columns, table.notes)
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
+        table = _to_score(table, rows)
         x, y = self.samples(preprocessing, table, rows, [])
         answers = y if isinstance(y, list) else [y]
         parts = list(zip(preprocessing.targets, answers, _outputs(preprocessing, network, x), strict=True))
@@ -163,6 +178,10 @@ class Generic(Task):
         if problems := _problems(graph, loaded):
             raise GraphError(str(problems[0]))
         return loaded
+
+
+def _to_score(table: Table, rows: np.ndarray | None) -> Table:
+    return table.held_out() if rows is None and isinstance(table, ArrayFile) else table
 
 
 def _input(name: str, values: np.ndarray, embeds: bool) -> ArrayVariable:

@@ -97,6 +97,7 @@ class Predictions:
 
     A forecast isn't `per_row`: it has just `columns`, with a row for each step ahead.
     `predictions["prediction"]` is an array; so is `np.asarray(predictions)`, with a column for each of several targets.
+    An input column, such as `predictions["file"]`, comes as text.
     """
 
     table: Table
@@ -111,9 +112,11 @@ class Predictions:
         return len(next(iter(self.columns.values())))
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.columns:
-            raise DataError(unknown_name("column of predictions", name, self.columns))
-        return self.columns[name]
+        if name in self.columns:
+            return self.columns[name]
+        if name not in self.names:
+            raise DataError(unknown_name("column of predictions", name, self.names))
+        return np.array(self.table.texts(self.table.names[self.names.index(name)]), object)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         answers = [values for name, values in self.columns.items() if name.startswith("prediction")]
