@@ -118,7 +118,7 @@ def test_generate_works_in_a_locale_that_is_not_utf8(model, folder):
     command = [sys.executable, "-m", "layerwright", "generate", str(folder / "model"), *options]
     printed = subprocess.run(command, env=plain, capture_output=True, check=True).stdout
     expected = model.generate(PROMPTS[2], max_tokens=20, seed=3, top_p=0.9)
-    assert printed.splitlines() == f"{expected}\n".encode("ascii", "backslashreplace").splitlines()
+    assert printed.splitlines() == f"{expected}\n".encode().splitlines()
 
 
 def test_bad_sampling_is_explained(folder, capsys):

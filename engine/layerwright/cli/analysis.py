@@ -20,7 +20,7 @@ from layerwright.cli.options import (
     valued,
     with_reading_options,
 )
-from layerwright.cli.progress import TrainingDisplay, notices
+from layerwright.cli.progress import TrainingDisplay, native_output_diverted, notices
 from layerwright.core.errors import PropertyError
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def optimize(
 
     _check(out, like)
     loaded = load(model, device, threads=threads)
-    with notices():
+    with notices(), native_output_diverted():  # SciPy's integer solver has a stray printf.
         found = analysis.optimize(
             loaded,
             minimize=minimize,

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,9 +17,11 @@ _COMMAND_MODULES = ("commands", "text", "pretrained", "analysis", "search", "exp
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
+    if arguments is None:
+        _restart_if_misread()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except LayerwrightError as error:
@@ -29,6 +32,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _restart_if_misread() -> None:
+    """Under an ASCII locale, only UTF-8 mode lets arguments with other characters serve as both names and paths."""
+    if sys.getfilesystemencoding() == "ascii" and not "".join(sys.argv).isascii() and os.getenv("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 
 
 def _dispatch(arguments: list[str]) -> int:

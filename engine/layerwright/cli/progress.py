@@ -1,6 +1,8 @@
 """Progress and notices, on standard error."""
 
+import ctypes
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -31,6 +33,19 @@ def notices() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+@contextmanager
+def native_output_diverted() -> Iterator[None]:
+    """Sends what compiled libraries print to standard error, where it can't spoil the result."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+        os.dup2(results, 1)
+        os.close(results)
 
 
 class TrainingDisplay(ExitStack):
