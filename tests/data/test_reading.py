@@ -206,7 +206,7 @@ def test_only_the_odd_lines_of_an_irregular_file_are_split_in_python(table_of, m
     table = table_of(f'Report\n\na,b,c\n{body}3,"two\n4,5,6\nlines",7\n8,z\n{body}Source: us\n')
     assert (table.row_count, len(split)) == (602, 3)
     assert table.rows(299, 3) == [("1", 'x, "y"', "2.5"), ("3", "two\n4,5,6\nlines", "7"), ("8", "z", "")]
-    assert "first on line 307" in table.notes[0]
+    assert "first on line 307" in table.notes[-1]
 
 
 def test_a_table_at_the_column_limit_is_read_in_few_queries_and_written(table_of, monkeypatch, tmp_path):

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def load_delimited(
         head = list(islice(_records(path, file if streamed else _lines(text), separator), head_size(options)))
 
     layout = find_layout(str(path), [row for _, _, row in head], options, expected)
-    notes = encoding_notes(encoding)
+    notes, short = encoding_notes(encoding), list[tuple[int, str]]()
     first_line = head[layout.start][0] if layout.start < len(head) else head[-1][1] + 1
 
     # DuckDB reads a regular file as it is. Any other, and any doubt about quotes, goes through a tidy copy.
@@ -50,8 +51,8 @@ def load_delimited(
     ):
         with path.open(encoding="utf-8-sig", newline="") as file:
             body = islice(file if streamed else _lines(text), first_line - 1, None)
-            notes += _load_tidied(store, path, body, first_line, separator, layout)
-    return layout, options.replace(encoding=encoding, separator=name), notes
+            notes += _load_tidied(store, path, body, first_line, separator, layout, short)
+    return replace(layout, short_lines=short), options.replace(encoding=encoding, separator=name), notes
 
 
 def encoding_notes(encoding: str) -> list[str]:
@@ -157,12 +158,18 @@ def _open_quote(path: Path, line: int) -> DataError:
 
 
 def _load_tidied(
-    store: CellStore, path: Path, body: Iterator[str], first_line: int, separator: str, layout: Layout
+    store: CellStore,
+    path: Path,
+    body: Iterator[str],
+    first_line: int,
+    separator: str,
+    layout: Layout,
+    short: list[tuple[int, str]],
 ) -> list[str]:
-    """Lines that are plainly whole rows are copied; only the others are split into cells. Returns notes."""
+    """Lines that are plainly whole rows are copied; only the others are split up. Fills `short`, returns notes."""
     mark, gaps = re.escape(separator), layout.width - 1
     quoted_cell = re.compile(rf'"(?<![^{mark}]")[^"]*(?:""[^"]*)*"(?![^{mark}])')
-    short, long = list[int](), list[int]()
+    long = list[int]()
     with scratch_file() as copy:
         with copy.open("w", encoding="utf-8", errors="replace", newline="") as file:
 
@@ -177,18 +184,17 @@ def _load_tidied(
             writer = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
             writer.writerows(_even_rows(path, records, layout, short, long))
         store.load_delimited(copy, separator, layout.width, line_end=r"\n")
-    notes = []
     if 0 < len(long) < store.count() / 2:
-        notes.append(f"Spare empty cells on {counted(len(long), 'line')}, first on line {long[0]}; check for a shift.")
-    if short:
-        notes.append(
-            f"Too few cells on {counted(len(short), 'line')}, first on line {short[0]}; the rest count as missing."
-        )
-    return notes
+        return [f"Spare empty cells on {counted(len(long), 'line')}, first on line {long[0]}; check for a shift."]
+    return []
 
 
 def _even_rows(
-    path: Path, records: Iterator[tuple[int, int, list[str]]], layout: Layout, short: list[int], long: list[int]
+    path: Path,
+    records: Iterator[tuple[int, int, list[str]]],
+    layout: Layout,
+    short: list[tuple[int, str]],
+    long: list[int],
 ) -> Iterator[Row]:
     """Rows of the table's width, listing the uneven lines. A long one is refused unless its spare cells are empty."""
     width = layout.width
@@ -197,6 +203,8 @@ def _even_rows(
         named -= 1
     named = named or width
     for first, last, row in records:
+        if width == 1 and not row:
+            continue  # Written with quotation marks, a blank line would become an empty cell.
         if len(row) > width and any(cell.strip() for cell in row[named:]):
             raise DataError(
                 f"Line {first} of {path} has {len(row)} cells, but the table has {counted(width, 'column')}."
@@ -207,7 +215,7 @@ def _even_rows(
             raise _open_quote(path, first)
         if len(row) != width and any(cell.strip() for cell in row):
             if len(row) < named:
-                short.append(first)
+                short.append((first, row[0]))
             elif len(row) > width:
                 long.append(first)
         yield list(islice(chain(row, [""] * width), width)) if len(row) != width else row

@@ -35,6 +35,19 @@ class Layout:
     start: int
     width: int
     notes: tuple[str, ...]
+    short_lines: Sequence[tuple[int, str]] = ()
+    """The number and first cell of each line with too few cells, once the file is loaded."""
+
+    def short_notes(self, footer: Sequence[Row]) -> list[str]:
+        """A total or a remark at the end may be as short as it likes."""
+        body = max(0, len(self.short_lines) - len(footer))
+        labels = {row[0] for row in footer}
+        short = [*self.short_lines[:body], *(each for each in self.short_lines[body:] if each[1] not in labels)]
+        if not short:
+            return []
+        return [
+            f"Too few cells on {counted(len(short), 'line')}, first on line {short[0][0]}; the rest count as missing."
+        ]
 
 
 def head_size(options: ReadOptions) -> int:

@@ -112,21 +112,22 @@ def _read_file(path: Path, requested: ReadOptions, options: ReadOptions, expecte
     header = layout.header or [""] * layout.width
     names, renamed = column_names(header)
     notes += [*layout.notes, *renamed]
-    if empty := store.delete_rows_like([""] * layout.width):
+    if empty := store.delete_rows_like([""] * layout.width, keep_quoted_blanks=not is_workbook):
         notes.append(f"Skipped {counted(empty, 'empty row')}.")
     if layout.header and layout.width > 1 and (repeats := store.delete_rows_like(header)):
         notes.append(f"Skipped {counted(repeats, 'repeat')} of the header.")
-    footer_rows = _remove_footer(store, options.footer_rows, notes)
+    footer = _remove_footer(store, options.footer_rows, notes)
+    notes += layout.short_notes(footer)
     columns = {
         name: index
         for index, name in enumerate(names)
         if header[index].strip() or store.rows([index], f"WHERE trim({store.text(index)}) <> '' LIMIT 1")
     }
-    decided = decided.replace(header_row=layout.header_row, units_rows=layout.units_rows, footer_rows=footer_rows)
+    decided = decided.replace(header_row=layout.header_row, units_rows=layout.units_rows, footer_rows=len(footer))
     return Table(path, store, columns, requested, decided, notes, typed=is_workbook)
 
 
-def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int:
+def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> list[tuple[str, ...]]:
     tail = store.rows(range(store.width), f"OFFSET {max(0, store.count() - HEAD_ROWS - (count or 0))}")
     if count is None:
         count = 0
@@ -139,7 +140,7 @@ def _remove_footer(store: CellStore, count: int | None, notes: list[str]) -> int
         notes.append(
             f"Skipped {counted(count, 'row')} of totals or remarks, from {first}; see {option('footer_rows')}."
         )
-    return count
+    return tail[-count:] if count else []
 
 
 def _holds_sums(store: CellStore, tail: list[tuple[str, ...]]) -> bool:

@@ -61,7 +61,7 @@ class CellStore:
         self._database.execute(
             f"CREATE OR REPLACE TABLE cells AS FROM read_csv({_path_literal(path)}, columns = {{{columns}}},"
             f" auto_detect = false, header = {has_header}, delim = {literal(separator)}, quote = '\"', escape = '\"',"
-            " strict_mode = true, compression = 'none', hive_partitioning = false,"
+            f" strict_mode = true, compression = 'none', hive_partitioning = false, allow_quoted_nulls = {width > 1},"
             f" max_line_size = {MAX_LINE_BYTES}{ends})"
         )
         self.width = width
@@ -128,11 +128,16 @@ class CellStore:
         hashes = np.array([row[0] for row in found], np.uint64)
         return [row[1] for row in found], np.searchsorted(hashes, self.array(f"hash({text})", where))
 
-    def delete_rows_like(self, cells: Sequence[str]) -> int:
-        """Deletes the rows that hold these cells, give or take surrounding space, and counts them."""
+    def delete_rows_like(self, cells: Sequence[str], *, keep_quoted_blanks: bool = False) -> int:
+        """Deletes the rows that hold these cells, give or take surrounding space, and counts them.
+
+        In a file of one column, `""` is how an empty cell is told from a blank line.
+        """
         same = [
             f"trim({self.text(index)}, ' \t\u00a0\x1a') = {literal(cell.strip())}" for index, cell in enumerate(cells)
         ]
+        if keep_quoted_blanks and self.width == 1:
+            same[0] += " AND c0 IS DISTINCT FROM ''"
         # The first test alone rules out nearly every row, without reading the other columns.
         if not self.query(f"SELECT 1 FROM cells WHERE {same[0]} LIMIT 1"):
             return 0
