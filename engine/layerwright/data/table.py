@@ -1,7 +1,8 @@
 """A table whose cells are kept as written, and can be read as numbers, dates or categories."""
 
+import copy
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -117,6 +118,12 @@ class Table:
         if (found := self.find(name)) is None:
             raise DataError(f"{self.source}: {unknown_name('column', name, self.names)}")
         return found
+
+    def without(self, names: Collection[str]) -> "Table":
+        """A view that doesn't list these columns, to guess from the others alone."""
+        view = copy.copy(self)
+        view.names = tuple(name for name in self.names if name not in names)
+        return view
 
     def sample(self, name: str) -> list[str]:
         """Cells from all over a column, without the missing ones."""

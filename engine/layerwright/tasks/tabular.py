@@ -11,7 +11,8 @@ from pydantic import Field, model_validator
 
 from layerwright.core.errors import DataError
 from layerwright.core.shapes import ceil_div
-from layerwright.data import Column, SplitSettings, Table
+from layerwright.data import Column, SplitSettings, Table, guess_columns
+from layerwright.data.columns import is_free_text, why_useless
 from layerwright.data.options import option, shown
 from layerwright.data.variables import Fitted, Variable, encode_rows, fit_variable, read_variables
 from layerwright.graph import Graph
@@ -97,7 +98,7 @@ class TableTask(Targets, Shuffles):
         if len(targets) > 1 and not self.several_targets:
             raise DataError(f"{self.title} takes one target, not {len(targets)}. Train a model for each.")
         if not inputs:
-            hint = f" If it has more columns, see {option('separator')}." if len(table.names) == 1 else ""
+            hint = _why_no_input(table, [column.name for column in columns if column.role == "ignore"])
             raise DataError(f"{table.source} has no column to use as an input, only {shown(targets[0].name)}.{hint}")
         notes: list[str] = []
         parts = self.split_answered(table, columns, split, seed, notes)
@@ -215,3 +216,15 @@ def _run(
         for model, output in zip(models, outputs, strict=True):
             output[block] = model(features)
     return outputs
+
+
+def _why_no_input(table: Table, ignored: Sequence[str]) -> str:
+    if len(table.names) == 1:
+        return f" If it has more columns, see {option('separator')}. To learn its text, use the task language_modeling."
+    if texts := [name for name in ignored if is_free_text(table, name)]:
+        return (
+            f" {shown(texts[0])} is free text, which only the tasks text_classification and translation read."
+            " To predict a number from text, group the numbers into a few classes."
+        )
+    reasons = (why_useless(table, each.name, each.kind) for each in guess_columns(table) if each.name in ignored)
+    return next((f" {reason}" for reason in reasons if reason), "")

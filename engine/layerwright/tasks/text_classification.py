@@ -12,6 +12,7 @@ from layerwright.core.errors import DataError
 from layerwright.core.properties import prop
 from layerwright.core.shapes import ceil_div
 from layerwright.data import Column, SplitSettings, Table, guess_columns
+from layerwright.data.columns import words_per_cell
 from layerwright.data.options import option, shown
 from layerwright.data.tokenizer import bucket_length, padded
 from layerwright.data.variables import CategoryVariable
@@ -47,6 +48,7 @@ from layerwright.training import TrainingSettings
 _ENCODER = "text_embedding"
 _LONGEST_BY_DEFAULT = 512
 _MEASURED_TEXTS = 5000
+_SENTENCE_WORDS = 4
 _TOKEN_DROPOUT = 0.1
 _BATCH = 32
 _EPOCHS, _FINE_TUNING_EPOCHS = 16, 4
@@ -106,8 +108,7 @@ class TextClassification(Labels, Task):
         if len(targets) != 1 or targets[0].kind not in ("category", "number"):
             return False
         (target,) = targets
-        kinds = {each.kind for each in guess_columns(table) if each.role == "input" and each.name != target.name}
-        if kinds != {"text"}:
+        if not any(_has_only_text(each, target) for each in (table, _undated(table))):
             return False
         if target.kind == "category":
             return True
@@ -273,3 +274,15 @@ def _fit(
         pretrained=settings.pretrained,
         target=target,
     )
+
+
+def _has_only_text(table: Table, target: Column) -> bool:
+    return {each.kind for each in guess_columns(table) if each.role == "input" and each.name != target.name} == {"text"}
+
+
+def _undated(table: Table) -> Table:
+    """Beside sentences, a date says when they were written. Beside names or addresses, it may be the real input."""
+    columns = guess_columns(table)
+    if all(words_per_cell(table.sample(each.name)) < _SENTENCE_WORDS for each in columns if each.kind == "category"):
+        return table
+    return table.without([each.name for each in columns if each.kind == "date"])

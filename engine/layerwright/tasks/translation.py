@@ -8,8 +8,8 @@ import numpy as np
 from layerwright.core.errors import DataError, GraphError
 from layerwright.core.properties import prop
 from layerwright.core.shapes import ceil_div, format_shape
-from layerwright.data import Column, SplitSettings, Table
-from layerwright.data.columns import is_free_text
+from layerwright.data import Column, SplitSettings, Table, guess_columns
+from layerwright.data.columns import is_free_text, why_useless
 from layerwright.data.options import counted, option, shown
 from layerwright.data.table_splits import split_table
 from layerwright.data.tokenizer import bucket_length
@@ -64,6 +64,8 @@ class Translation(Task):
     def suits(self, table: Table, targets: Sequence[Column]) -> bool:
         if len(targets) != 1 or len(table.names) < 2 or targets[0].kind not in ("text", "category"):
             return False
+        if _is_dictionary(table, targets[0]):
+            return True
         sample = table.sample(targets[0].name)
         texts = (
             [name for name in table.names if is_free_text(table, name)] if len(set(sample)) > len(sample) / 2 else []
@@ -267,3 +269,10 @@ def _misfits(graph: Graph, fitted: Languages) -> Iterator[Problem]:
         wanted = (fitted.vocabulary, fitted.padding_id)
         if not readers or not all(isinstance(r, Embedding) and (r.vocabulary, r.padding_id) == wanted for r in readers):
             yield Problem(label, "It must go into an embedding with vocabulary={} and padding_id={}.".format(*wanted))
+
+
+def _is_dictionary(table: Table, target: Column) -> bool:
+    """Just two columns of words or codes, with a target that hardly repeats and so can't be a class."""
+    if len(table.names) != 2 or why_useless(table, target.name, "category") is None:
+        return False
+    return all(column.kind in ("category", "text") and table.sample(column.name) for column in guess_columns(table))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from layerwright.core.errors import DataError, PropertyError
 from layerwright.data import Column, Kind, ReadOptions, Table, TableSource, guess_columns, guess_target, read_table
-from layerwright.data.columns import why_useless
+from layerwright.data.columns import is_free_text, why_useless
 from layerwright.data.options import option, shown
 from layerwright.model import Model
 from layerwright.model.model import logger
@@ -36,12 +36,13 @@ class Choice(NamedTuple):
 def choose_anew(data: TableSource, reading: ReadOptions, wishes: Wishes) -> Choice:
     wanted = wishes.wanted_task()
     table = read_table(data, wanted.reading(reading, data) if wanted else reading, wishes.targets)
-    wanted = wanted or (None if wishes.targets else task_without_target(table))
+    ignored = set(map(table.require, wishes.ignored))
+    used = table.without(ignored)
+    wanted = wanted or (None if wishes.targets else task_without_target(used))
     columns, why_ignored = _guessed_columns(table, wishes, wanted is None or wanted.needs_target)
     may_be_text = any(column.kind == "text" for column in columns) or not any(wishes.kinds.values())
-    task = wanted or guess_task(table, [column for column in columns if column.role == "target"], text=may_be_text)
+    task = wanted or guess_task(used, [column for column in columns if column.role == "target"], text=may_be_text)
     task_for_options(wishes.task_options, task)
-    ignored = set(map(table.require, wishes.ignored))
     columns = tuple(c.replace(role="ignore") if c.name in ignored else c for c in task.arranged(table, columns))
     if not wishes.task:
         logger.info("The task is %s; %s changes it.", task.name, option("task"))
@@ -85,6 +86,8 @@ def _guessed_columns(table: Table, wishes: Wishes, needs_target: bool) -> tuple[
     notes = {
         column.name: f"{why_useless(table, column.name, column.kind)}"
         f" It is ignored, unless named by {option(column.kind)}."
+        + " To learn labels from it alone, use the task text_classification."
+        * is_free_text(table, column.name)
         for column in useless
     }
     chosen = [columns.pop(name).replace(role="target") for name in dict.fromkeys(targets)]
