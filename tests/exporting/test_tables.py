@@ -252,3 +252,26 @@ def test_the_command(tmp_path, capsys):
     assert (tmp_path / "mine.py").read_text() == "import layerwright\n"
     status, said = run("mine.py", "--overwrite", "--no-check")
     assert status == 0 and "Unchecked" in said and "def predict" in (tmp_path / "mine.py").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("date_form", "number_form", "marks"),
+    [
+        ("%d.%m.%Y", "{:,.2f} €", {",": ".", ".": ","}),
+        ("%m/%d/%y %H:%M", "${:,.0f}", {}),
+        ("%Y/%m/%d %H:%M:%S", "{:,.1f}%", {",": " "}),
+    ],
+)
+def test_scripts_read_cells_as_they_were_written_in_training(date_form, number_form, marks, tmp_path):
+    random = np.random.default_rng(0)
+    moments = (np.datetime64("1995-01-01T00:00") + random.integers(0, 10**7, 40)).tolist()
+    amounts = [number_form.format(each).translate(str.maketrans(marks)) for each in 10 ** random.uniform(0, 7, 40)]
+    columns = {"when": [each.strftime(date_form).replace(" 0", " ") for each in moments], "amount": amounts}
+    model = lw.train(columns | {"y": random.normal(size=40)}, "y", network=small((2,)), epochs=1, threads=1)
+    rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    predict = runpy.run_path(str(exported(model, "python", tmp_path)))["predict"]
+    script = f"console.log(JSON.stringify({json.dumps(rows)}.map(require(process.argv[1]).predict)))"
+    printed = subprocess.check_output(["node", "-e", script, exported(model, "javascript", tmp_path)])
+    expected = model.predict(columns)["prediction"]
+    for answers in (map(predict, rows), json.loads(printed)):
+        np.testing.assert_allclose([answer["prediction"] for answer in answers], expected, atol=1e-5)

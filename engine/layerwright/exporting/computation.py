@@ -44,7 +44,9 @@ class Input:
     kind: Literal["number", "date", "category", "array", "ids", "pixels"]
     levels: tuple[str, ...] = ()
     spellings: Mapping[str, int] = field(default_factory=dict)
-    decimal_comma: bool = False
+    style: str | None = None
+    """The decimal mark, or the order of day and month, that the column's text had in training."""
+    unit: str = ""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def column_input(variable: Variable, shape: Shape) -> Input:
     tensor = Tensor(shape, role="input")
     if variable.kind == "category":
         return Input(variable.name, tensor, "category", variable.levels, _spellings(variable.levels))
-    return Input(variable.name, tensor, variable.kind, decimal_comma=variable.style == "comma")
+    return Input(variable.name, tensor, variable.kind, style=variable.style, unit=variable.unit)
 
 
 def _spellings(levels: Sequence[str]) -> dict[str, int]:

@@ -66,7 +66,7 @@ class SeriesEnds(Ends):
             raise ExportError(
                 f"Exports look back {MAX_LOOK_BACK:,} steps at most, and this model {fitted.look_back:,}."
             )
-        time = Input(clock.name, Tensor(shape, role="input"), "date" if clock.is_dated else "number")
+        time = Input(clock.name, Tensor(shape, role="input"), "date" if clock.is_dated else "number", style=clock.style)
         inputs = [time, *(columns.column_input(variable, shape) for variable in fitted.variables)]
         cells = [each.tensor for each in inputs]
         cells[:2] = ops.apply_many(lambda *pair: [ops.where(known(x), x, 0.0) for x in pair], *cells[:2])
