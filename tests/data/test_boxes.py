@@ -121,6 +121,11 @@ LAYOUTS = {
     "coco from Windows": ("", "images/a.png", {"labels.json": coco({"C:\\work\\a.png": [CAR]}).encode("utf-16")}),
     "halved images": ("", "a.png", {"a.xml": voc([("car", 8, 4, 28, 16)], (80, 40))}),
     "decimal commas": ("", "a.png", {"a.txt": yolo([CAR]).replace(".", ","), "classes.txt": "\ufeffcar\r\n\r\n"}),
+    "key points": (
+        "",
+        "a.png",
+        {"a.txt": yolo([CAR])[:-1] + " .2 .2", "a.yaml": "kpt_shape: [1, 2]\nnames: [car]"},
+    ),
     "polygon": ("", "a.png", {"a.txt": "0 .1 .1 .35 .2 .2 .4", "classes.txt": "car"}),
 }
 
@@ -195,6 +200,20 @@ def test_a_yolo_image_without_labels_is_background(tmp_path):
     table = read_table(tmp_path)
     assert table.texts("boxes") == ["1 × 1", "nothing"]
     assert "no object (1 image): images/b.png" in notes_of(table)
+
+
+def test_a_folder_with_no_labels_at_all_is_not_background(tmp_path):
+    blank(tmp_path / "train/images/a.png"), blank(tmp_path / "test/images/b.png")
+    put(tmp_path / "train/labels/a.txt", yolo([BUS]))
+    table = read_table(tmp_path)
+    assert table.boxes[0] is None and "no labels (1 image): test/images/b.png" in notes_of(table)
+
+
+def test_a_file_of_labels_is_not_taken_for_prose(tmp_path):
+    files = {"data.yaml": "train: images/train\nnames:\n  0: red car\n", "all.json": coco({"a.png": [CAR]})}
+    for name, content in files.items():
+        with pytest.raises(DataError, match="Choose the folder"):
+            read_table(put(tmp_path / name, content))
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,8 @@ def test_augmentation_keeps_sides_and_hues():
     changed = augment(images, 1, "never", np.random.default_rng(0))
     assert changed.dtype == np.float32 and changed.min() >= 0 and changed.max() <= 1
     assert (changed[:, :, :5].argmax(axis=-1) == 0).all() and (changed[:, :, 15:].argmax(axis=-1) == 2).all()
-    assert len(np.unique(changed.sum(axis=(1, 2, 3)))) == 200
+    unchanged = (changed == images).all(axis=(1, 2, 3))
+    assert 30 < unchanged.sum() < 70 and len(np.unique(changed[~unchanged].sum(axis=(1, 2, 3)))) == (~unchanged).sum()
 
 
 def test_a_crop_is_the_middle_of_the_resized_image(tmp_path):

@@ -81,13 +81,21 @@ def test_test_arrays_beside_the_training_ones_are_left_out(saved):
     assert "'x_test'" in table.notes[0] and "'names'" in table.notes[1]
 
 
+def test_the_test_arrays_are_the_ones_scored(saved):
+    data = saved(x_train=VECTORS[50:], y_train=CLASSES[50:], x_test=VECTORS[:50], y_test=CLASSES[:50])
+    model = lw.train(data, epochs=1)
+    assert model.evaluate(data).metrics == model.evaluate(saved("test", x=VECTORS[:50], y=CLASSES[:50])).metrics
+    assert len(model.predict(data)) == 50
+
+
 def test_bad_arrays_are_named(saved, tmp_path):
     holed = VECTORS.copy()
     holed[7, 2] = np.nan
     (tmp_path / "cut.npz").write_bytes(saved(x=VECTORS, y=CLASSES).read_bytes()[:999])
     for path, message in (
         (saved("a", x=holed, y=CLASSES), "Row 7 of 'x'"),
-        (saved("b", x=VECTORS, y=CLASSES[:-1]), "needs an input and a target"),
+        (saved("b", x=VECTORS, y=CLASSES[:-1]), "needs an input and a target.*Left out 'y'"),
+        (saved("e", x=IMAGES[..., None], y=CLASSES[:120]), "'x' has 4 axes"),
         (saved("c", x=np.array([{}, {}])), "pickle"),
         (tmp_path / "cut.npz", "Can't read"),
     ):

@@ -201,3 +201,29 @@ def test_pretrained_models_are_imported_and_started_from(trained, tmp_path):
     TASK.start(network, prepared)
     assert prepared.input_shape == (40, 40, 3) and network.graph.shape("output") == (2,)
     assert np.array_equal(network.parameters["stem.weight"], tensors["conv1.weight"].transpose(2, 3, 1, 0))
+
+
+def test_models_and_projects_among_the_images_leave_the_data_as_it_is(tmp_path):
+    write_classes(tmp_path, 6, names=("home.runs", "model"))
+    project = lw.Project.from_data(tmp_path)
+    project = project.replace(training=project.training.replace(epochs=1)).save(tmp_path / "mine")
+    (model := project.run().model()).save(tmp_path / "trained")
+    table = project.read_table()
+    assert project.data.state() == "same" and table.row_count == 12 and not table.notes
+    assert list(model.predict(tmp_path)["file"]) == table.file_names
+    for name, what in {
+        "trained": "trained model",
+        "trained/model.json": "trained model",
+        "mine.lwproj": "project",
+    }.items():
+        with pytest.raises(DataError, match=f"is a {what}, not data"):
+            lw.train(tmp_path / name)
+
+
+def test_roboflows_variants_of_a_photograph_stay_on_one_side(tmp_path):
+    write_classes(tmp_path, 30)
+    for number, path in enumerate(sorted(tmp_path.glob("*/*"))):
+        path.rename(path.with_name(f"{number // 3}_png.rf.{number:032x}.png"))
+    prepared = prepare(tmp_path)
+    training, validation = ({n.split(".")[0] for n in names(prepared, part)} for part in ("training", "validation"))
+    assert validation and not training & validation and "is a variant of" in " ".join(prepared.notes)

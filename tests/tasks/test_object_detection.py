@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import layerwright as lw
+from layerwright.cli import main
 from layerwright.core.errors import DataError, GraphError
 from layerwright.data import read_table
 from layerwright.data.boxes import Boxes
@@ -133,8 +134,7 @@ def test_predictions_are_in_the_pixels_of_the_upright_image(model, shapes, tmp_p
 
 
 def test_finding_nothing_gives_a_header_and_a_note(model, tmp_path):
-    strict = lw.Model(model.network, model.task, model.preprocessing.model_copy(update={"min_confidence": 1}))
-    predictions = strict.predict(blank(tmp_path / "dark.png"))
+    predictions = model.with_min_confidence(1).predict(blank(tmp_path / "dark.png"))
     predictions.save(tmp_path / "boxes.csv")
     assert read_rows(tmp_path / "boxes.csv") == [COLUMNS] and "Nothing was found" in predictions.notes[0]
 
@@ -203,3 +203,41 @@ def test_data_without_boxes_is_refused(model, tmp_path):
         model.evaluate(tmp_path / "plain")
     with pytest.raises(DataError, match="folder of images"):
         model.predict(put(tmp_path / "table.csv", "a,b\n1,2\n"))
+
+
+def test_predict_takes_another_least_confidence(model, shapes, tmp_path):
+    command = ["predict", str(shapes / "model"), str(shapes / "test"), "--out", str(tmp_path / "boxes.csv")]
+    assert not main([*command, "--min-confidence", "0.02"])
+    least = min(float(row[2]) for row in read_rows(tmp_path / "boxes.csv")[1:])
+    assert 0.02 <= least < model.preprocessing.min_confidence
+    assert main([*command, "--min-confidence", "50"]) == 2
+
+
+def test_only_the_held_out_part_of_a_folder_is_scored(model, shapes):
+    assert model.evaluate(shapes).metrics == model.evaluate(shapes / "test").metrics
+
+
+@pytest.mark.parametrize(("differ_in", "mirror"), [("heading", "never"), ("place", "never"), ("shape", "left_right")])
+def test_images_are_not_mirrored_if_that_changes_a_class(tmp_path, differ_in, mirror):
+    random, arrow = np.random.default_rng(0), np.tri(12)
+    looks = {
+        "heading": (arrow, arrow[:, ::-1]),
+        "place": (arrow, arrow),
+        "shape": (np.ones((12, 12)), np.eye(12) + np.eye(12)[::-1]),
+    }
+    for number in range(40):
+        kind, pixels = number % 2, random.integers(0, 50, (20, 40), np.uint8)
+        left = random.integers(8) + 20 * kind if differ_in == "place" else random.integers(28)
+        pixels[4:16, left : left + 12] += np.uint8(200 * looks[differ_in][kind])
+        put(tmp_path / f"{number}.png", Image.fromarray(pixels))
+        put(tmp_path / f"{number}.xml", voc([("ab"[kind], left, 4, left + 12, 16)]))
+    project, table = lw.Project.from_data(tmp_path), read_table(tmp_path)
+    assert project.prepare(table).preprocessing.mirror == mirror
+    assert project.with_task(table, project.task, mirror="both_ways").prepare(table).preprocessing.mirror == "both_ways"
+
+
+def test_a_project_notices_changed_labels_beside_its_folder(tmp_path):
+    write_shapes(tmp_path, 5)
+    project = lw.Project.from_data(tmp_path / "images")
+    put(tmp_path / "labels" / "000.txt", "")
+    assert project.data.state() == "changed"

@@ -14,24 +14,28 @@ _SHEAR = 0.1
 _SHIFT = 0.07
 _CONTRAST = 0.15
 _BRIGHTNESS = 0.05
+_UNCHANGED_SHARE = 0.25
+"""Of the images. From these a network still learns classes that differ only by a little of such a change."""
 
 
 def augment(images: np.ndarray, strength: float, mirror: Mirror, random: np.random.Generator) -> np.ndarray:
     if not strength and mirror == "never":
         return images
     count, height, width, _ = images.shape
-    turn, zoom, stretch, shear, down, across = strength * random.uniform(-1, 1, (6, count))
+    strengths = strength * (random.random(count) >= _UNCHANGED_SHARE)
+    turn, zoom, stretch, shear, down, across = strengths * random.uniform(-1, 1, (6, count))
     cos, sin = np.cos(_TURN * turn), np.sin(_TURN * turn)
     matrices = np.array([[cos, -sin, _SHIFT * height * down], [sin + _SHEAR * shear, cos, _SHIFT * width * across]])
     matrices[:, :2] *= np.exp([_ZOOM * zoom + _STRETCH * stretch, _ZOOM * zoom - _STRETCH * stretch])
     for axis in {"never": (), "left_right": (1,), "both_ways": (0, 1)}[mirror]:
         matrices[:, axis] *= random.choice([-1, 1], count)
-    return relit(_warped(images, np.moveaxis(matrices, -1, 0).astype(np.float32)), strength, random)
+    return relit(_warped(images, np.moveaxis(matrices, -1, 0).astype(np.float32)), strengths, random)
 
 
-def relit(images: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
+def relit(images: np.ndarray, strength: float | np.ndarray, random: np.random.Generator) -> np.ndarray:
     """With other contrast and brightness. Hues stay, since colour often is the class."""
-    contrast, brightness = (strength * random.uniform(-1, 1, (2, len(images), 1, 1, 1))).astype(np.float32)
+    amounts = strength * random.uniform(-1, 1, (2, len(images)))
+    contrast, brightness = amounts.astype(np.float32).reshape(2, -1, 1, 1, 1)
     changed = images * np.exp(_CONTRAST * contrast)
     changed += _BRIGHTNESS * brightness
     return changed.clip(0, 1, out=changed)

@@ -79,8 +79,3 @@ def split_rows(
         return replace(split_rows(rows[others], settings.inner, seed, strata[others]), test=np.sort(rows[dealt[own]]))
     test, validation, training = (np.sort(rows[order[part == index]]) for index in range(3))
     return Split(training, validation, test)
-
-
-def spread_rows(count: int, most: int) -> np.ndarray:
-    """Row numbers from all over."""
-    return np.linspace(0, count - 1, min(count, most)).astype(int)

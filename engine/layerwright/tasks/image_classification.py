@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +20,10 @@ from layerwright.data.image_splits import leak_note, rows_to_score, split_images
 from layerwright.data.image_table import FILE, ImageTable, require_images
 from layerwright.data.images import Crop
 from layerwright.data.options import counted, option, shown
-from layerwright.data.splits import spread_rows
 from layerwright.data.variables import CategoryVariable
 from layerwright.graph import Graph
 from layerwright.network import Network
+from layerwright.pretrained import Pretrained, open_pretrained
 from layerwright.tasks.base import Prepared, PretrainedSettings, Task, blocks, finite_outputs
 from layerwright.tasks.graphs import require_ends
 from layerwright.tasks.images import galleries
@@ -34,9 +34,7 @@ from layerwright.tasks.results import Evaluation, Predictions
 from layerwright.tasks.tabular import LinearMap
 from layerwright.tasks.views import View
 from layerwright.training import TrainingSettings
-
-if TYPE_CHECKING:
-    from layerwright.pretrained import Pretrained
+from layerwright.training.streams import spread_rows
 
 _BASELINE_ROWS = 4000
 
@@ -151,7 +149,7 @@ class ImageClassification(Labels, Task):
         if prepared.preprocessing.pretrained:
             self._open(prepared.preprocessing.pretrained).load_into(network)
 
-    def imported(self, pretrained: Any) -> ImagePreprocessing:
+    def imported(self, pretrained: Pretrained) -> ImagePreprocessing:
         facts, counts = pretrained.image, Counter(pretrained.image.labels)
         if not facts.labels:
             raise DataError(f"{pretrained.source} has no classes of its own. Fine-tune it with {option('pretrained')}.")
@@ -214,9 +212,7 @@ class ImageClassification(Labels, Task):
             rows = rows_to_score(table, self.answered([preprocessing.target], table, None, notes)[0], notes)
         return self.answered([preprocessing.target], table, rows, notes)
 
-    def _open(self, source: str) -> "Pretrained":
-        from layerwright.pretrained import open_pretrained
-
+    def _open(self, source: str) -> Pretrained:
         return open_pretrained(source, self.name)
 
 

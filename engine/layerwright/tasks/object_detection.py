@@ -16,7 +16,6 @@ from layerwright.data.image_table import FILE, require_images
 from layerwright.data.images import as_picture, naming
 from layerwright.data.options import counted, shown
 from layerwright.data.pixels import Pixels
-from layerwright.data.splits import spread_rows
 from layerwright.graph import Graph, Problem
 from layerwright.layers import Detection
 from layerwright.network import Network
@@ -32,6 +31,7 @@ from layerwright.tasks.results import Evaluation, Predictions, defined
 from layerwright.tasks.targets import MIN_ROWS
 from layerwright.tasks.views import Gallery, View
 from layerwright.training import TrainingSettings
+from layerwright.training.streams import spread_rows
 
 _CURVE_IMAGES = 64
 _CALIBRATION_IMAGES = 64

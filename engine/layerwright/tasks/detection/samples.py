@@ -9,13 +9,13 @@ from layerwright.data.augmentation import relit
 from layerwright.data.boxes import Boxes
 from layerwright.data.images import ImageFile
 from layerwright.data.pixels import Pixels
-from layerwright.data.splits import spread_rows
 from layerwright.network import Network
 from layerwright.ops.boxes import CONFIDENCE, CORNERS, FIRST_LOGIT
 from layerwright.tasks.base import Arrays, finite_outputs
 from layerwright.tasks.detection.augmentation import mirrored, moved
 from layerwright.tasks.detection.fitted import DetectionPreprocessing
 from layerwright.training import Stream
+from layerwright.training.streams import spread_rows
 
 SCORED_CONFIDENCE = 0.01
 """Average precision counts the boxes from this confidence on."""

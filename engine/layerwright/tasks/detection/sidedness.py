@@ -7,7 +7,7 @@ import numpy as np
 
 from layerwright.data.boxes import Boxes
 from layerwright.data.images import ImageFile, as_picture, decode
-from layerwright.data.splits import spread_rows
+from layerwright.training.streams import spread_rows
 
 _IMAGES, _BOXES_PER_IMAGE = 96, 12
 _IMAGE_SIDE, _CROP_SIDE = 512, 12

@@ -7,9 +7,9 @@ import numpy as np
 from layerwright.data.augmentation import augment
 from layerwright.data.image_table import ImageTable
 from layerwright.data.images import as_picture
-from layerwright.data.splits import spread_rows
 from layerwright.tasks.images.samples import ImagePreprocessing
 from layerwright.tasks.views import Gallery, Picture
+from layerwright.training.streams import spread_rows
 
 _SHOWN = 24
 _LONGEST_SIDE = 160

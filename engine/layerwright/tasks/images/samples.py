@@ -12,12 +12,12 @@ from layerwright.core.shapes import Shape
 from layerwright.data.augmentation import Mirror, augment
 from layerwright.data.images import Crop, ImageFile
 from layerwright.data.pixels import Pixels
-from layerwright.data.splits import spread_rows
 from layerwright.data.variables import CategoryVariable, Fitted
 from layerwright.tasks.base import Arrays
 from layerwright.tasks.images.recipe import MAX_SIDE
 from layerwright.tasks.tabular import LinearMap
 from layerwright.training import Stream
+from layerwright.training.streams import spread_rows
 
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
