@@ -223,6 +223,7 @@ def test_what_can_t_be_searched_is_refused(project, in_process):
         search(project, metric="rmsee")
     with pytest.raises(PropertyError, match=r"flagged can't rank.* to loss"):
         search(project.with_task(project.read_table(), "anomaly_detection"))
+    assert not list_searches(project)
     with pytest.raises(LayerwrightError, match=r"No trial succeeded.*cross_entropy"):
         search(project.replace(training=project.training.replace(loss="cross_entropy")), trials=2)
     with pytest.raises(FileError, match="another window or program"):

@@ -1,9 +1,10 @@
 """Running a search: the one loop that feeds trials to a pool, and records what comes back."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -75,7 +76,7 @@ def search(
     with closing(pool):
         home = Path(folder or searches_folder(project) or tempfile.mkdtemp(prefix="layerwright-searches-")).resolve()
         found = _find_or_start(home, project, settings, columns)
-        with exclusive(found.folder, "search"):
+        with _forgotten_if_unrankable(found.folder), exclusive(found.folder, "search"):
             found = Search.open(found.folder)
             trials = settings.trials or max(found.settings.trials or proposer.default_trials, len(found.trials))
             found = replace(found, settings=settings.replace(trials=trials))
@@ -121,6 +122,20 @@ def _find_or_start(home: Path, project: Project, settings: SearchSettings, colum
     found = Search(new_numbered_folder(home), settings, project.fingerprint, basis_of(project, columns), columns)
     found.write()
     return found
+
+
+class _Unrankable(PropertyError):
+    """The metric can't rank this project's trials."""
+
+
+@contextmanager
+def _forgotten_if_unrankable(folder: Path) -> Iterator[None]:
+    """Such a search ends at its first score. If it stayed as the latest, its trial would be adopted as the best."""
+    try:
+        yield
+    except _Unrankable:
+        shutil.rmtree(folder)
+        raise
 
 
 class _Course:
@@ -196,8 +211,8 @@ class _Course:
             return
         usable = [name for name, score in scores.items() if score is not None and name not in _UNRANKED]
         if metric not in scores:
-            raise PropertyError(unknown_name("metric", metric, usable))
+            raise _Unrankable(unknown_name("metric", metric, usable))
         if metric not in usable:
-            raise PropertyError(
+            raise _Unrankable(
                 f"{metric} can't rank trials on these validation rows. Set {option('metric')} to {' or '.join(usable)}."
             )
