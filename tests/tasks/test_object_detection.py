@@ -241,3 +241,10 @@ def test_a_project_notices_changed_labels_beside_its_folder(tmp_path):
     project = lw.Project.from_data(tmp_path / "images")
     put(tmp_path / "labels" / "000.txt", "")
     assert project.data.state() == "changed"
+
+
+def test_a_class_that_only_validation_has_is_reported_before_training(tmp_path):
+    for number, part in enumerate(["train"] * 5 + ["val"]):
+        put(tmp_path / part / f"{number}.png", Image.new("L", SIZE, number))
+        put(tmp_path / part / f"{number}.xml", voc([CAR if part == "train" else BUS]))
+    assert "saw no 'bus'" in " ".join(lw.Project.from_data(tmp_path).review(read_table(tmp_path)).notes)

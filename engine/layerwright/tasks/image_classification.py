@@ -149,7 +149,7 @@ class ImageClassification(Labels, Task):
         if prepared.preprocessing.pretrained:
             self._open(prepared.preprocessing.pretrained).load_into(network)
 
-    def imported(self, pretrained: Pretrained) -> ImagePreprocessing:
+    def imported(self, pretrained: Any) -> ImagePreprocessing:
         facts, counts = pretrained.image, Counter(pretrained.image.labels)
         if not facts.labels:
             raise DataError(f"{pretrained.source} has no classes of its own. Fine-tune it with {option('pretrained')}.")

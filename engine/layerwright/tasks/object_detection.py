@@ -64,11 +64,13 @@ class ObjectDetection(Task):
         notes: list[str] = []
         parts = split_images(table, rows, _rarest_classes(table), split, seed, notes)
         fitted = preprocessing or DetectionPreprocessing.fit(table, parts.training, settings or self.settings, notes)
-        if preprocessing and (new := fitted.true_boxes(table, rows)[1][len(fitted.classes) :]):
+        new = fitted.true_boxes(table, rows)[1][len(fitted.classes) :]
+        if new and preprocessing:
             raise DataError(
                 f"{table.source} has classes that the model lacks: {naming(list(map(shown, new)))}."
                 " Remove their boxes, or train a new model."
             )
+        notes += _unseen_note(new)
         grid = (fitted.height // CELL, fitted.width // CELL, FIRST_LOGIT + len(fitted.classes))
         return Prepared(table, fitted, parts, fitted.shape, grid, tuple(notes))
 
@@ -153,8 +155,7 @@ class ObjectDetection(Task):
         notes, least = list(table.notes), preprocessing.min_confidence
         table, rows = _chosen(table, rows, notes)
         files, (true, classes) = [table.files[row] for row in rows], preprocessing.true_boxes(table, rows)
-        if unseen := classes[len(preprocessing.classes) :]:
-            notes.append(f"Training saw no {naming(list(map(shown, unseen)))}, so those boxes count as missed.")
+        notes += _unseen_note(classes[len(preprocessing.classes) :])
         found = detect(network, Pixels(files, preprocessing.shape, keep=False), min(least, SCORED_CONFIDENCE))
         matches = match_classes(found, true, len(classes))
         usual = match_classes([preprocessing.baseline] * len(rows), true, len(classes))
@@ -208,6 +209,10 @@ def _labelled(table: Table) -> tuple[BoxTable, np.ndarray]:
     if not len(rows):
         raise DataError(" ".join([f"No image of {table.source} has usable labels.", *table.notes]))
     return table, rows
+
+
+def _unseen_note(classes: Sequence[str]) -> list[str]:
+    return [f"Training saw no {naming(list(map(shown, classes)))}, so those boxes count as missed."] if classes else []
 
 
 def _rarest_classes(table: BoxTable) -> np.ndarray:
