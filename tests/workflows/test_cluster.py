@@ -13,7 +13,9 @@ import pytest
 import layerwright as lw
 from layerwright.cli import main
 from layerwright.core.errors import DataError, DeviceError
+from layerwright.data import read_table
 from layerwright.workflows.searching import list_searches, search, source
+from layerwright_resources.examples import boxes
 from tests.data.samples import write
 from tests.workflows.searches import small_project
 
@@ -133,3 +135,10 @@ def test_a_folder_travels_whole_within_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MAX_PACKED_BYTES", 10)
     with pytest.raises(DataError, match="at most 10 B"):
         source.Parcel.of(tmp_path / "pets")
+
+
+def test_labels_beside_a_folder_travel_with_it(tmp_path):
+    boxes.write_shapes(tmp_path / "shapes", 3)
+    arrived = pickle.loads(pickle.dumps(source.Parcel.of(tmp_path / "shapes" / "images")))
+    assert len(list((arrived.path.parent / "labels").glob("*.txt"))) == 3
+    assert "boxes" in read_table(arrived.path).names

@@ -81,7 +81,7 @@ def _guessed_columns(table: Table, wishes: Wishes, needs_target: bool) -> tuple[
     columns |= {name: columns[name].replace(role="ignore") for name in ignored}
     if needs_target and not targets:
         targets = [guess_target(list(columns.values()), table)]
-        if not table.target:
+        if not table.kinds:
             logger.warning("The target is %s; %s changes it.", shown(targets[0]), option("target"))
     notes = {
         column.name: f"{why_useless(table, column.name, column.kind)}"

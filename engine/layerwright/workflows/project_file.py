@@ -8,7 +8,7 @@ from typing import Any
 
 from layerwright.core.errors import FileError
 from layerwright.core.files import PathLike, read_document, sha256_of, write_document, writing
-from layerwright.data.boxes.pairing import labels_beside
+from layerwright.data.boxes import labels_outside
 from layerwright.data.images import list_folder
 from layerwright.data.own_files import PROJECT_SUFFIX as PROJECT_SUFFIX
 
@@ -60,7 +60,7 @@ def file_checksum(path: PathLike) -> str | None:
 def _folder_checksum(folder: Path) -> str:
     """Of the files' names and sizes, and of the content of labels. Reading every image would take too long."""
     digest, listing = hashlib.sha256(), list_folder(folder)
-    labels = [path for path in (*listing.others, *labels_beside(folder)) if path.suffix.lower() in _LABEL_SUFFIXES]
+    labels = [path for path in (*listing.others, *labels_outside(folder)) if path.suffix.lower() in _LABEL_SUFFIXES]
     for paths, content in ((listing.images, os.path.getsize), (labels, sha256_of)):
         for path in filter(Path.is_file, paths):
             digest.update(ascii((relative_path(path, folder), content(path))).encode())

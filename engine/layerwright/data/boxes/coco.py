@@ -48,7 +48,9 @@ class _Document(_Part):
 
 def read_coco(folder: Path, files: Sequence[ImageFile], others: Sequence[Path], options: ReadOptions) -> Labelling:
     """Where several files list an image, as those for instances and for key points do, the fullest counts."""
-    documents = [_entries(path, options) for path in dict.fromkeys((*others, *_beside(folder))) if is_coco(path)]
+    documents = [
+        _entries(path, options) for path in dict.fromkeys((*others, *documents_beside(folder))) if is_coco(path)
+    ]
     documents.sort(key=lambda entries: -sum(len(marks.names) for _, marks in entries))
     marks = pair(files, [entry for entries in documents for entry in entries])
     used = set(map(id, marks.values()))
@@ -56,7 +58,7 @@ def read_coco(folder: Path, files: Sequence[ImageFile], others: Sequence[Path], 
     return Labelling("COCO", marks, [at[0].name for entries in in_use for at, each in entries if id(each) not in used])
 
 
-def _beside(folder: Path) -> list[Path]:
+def documents_beside(folder: Path) -> list[Path]:
     """As annotations/instances_val.json is for val or images/val, and annotations.json is for images."""
     holds_all = folder.name.lower() in IMAGE_FOLDERS
     root = folder.parent.parent if folder.parent.name.lower() in IMAGE_FOLDERS else folder.parent

@@ -1,6 +1,7 @@
 """A project's data and any pretrained model, as the processes that train its trials get them."""
 
 import io
+import os
 import threading
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ from layerwright.core.errors import DataError
 from layerwright.core.files import reading
 from layerwright.core.shapes import format_bytes
 from layerwright.data import Split, Table, read_table
+from layerwright.data.boxes import labels_outside
 from layerwright.data.images import list_folder
 from layerwright.pretrained.hub import locate
 from layerwright.tasks import Prepared
@@ -42,9 +44,11 @@ class Parcel:
             if (size := sum(file.stat().st_size for file in files)) > MAX_PACKED_BYTES:
                 limit = format_bytes(MAX_PACKED_BYTES)
                 raise DataError(f"{path} takes {format_bytes(size)}, and at most {limit} can be sent to a cluster.")
+            # Labels are found by where they lie, and by the names of the folders around the images.
+            root = Path(os.path.commonpath([path.parent, *files]))
             for file in files:
-                writer.write(file, file.relative_to(path.parent))
-        return cls(path.name, archive.getvalue())
+                writer.write(file, file.relative_to(root))
+        return cls(path.relative_to(root).as_posix(), archive.getvalue())
 
     @cached_property
     def path(self) -> Path:
@@ -59,7 +63,7 @@ def _contents(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     listing = list_folder(path)
-    return listing.images + listing.others
+    return listing.images + listing.others + labels_outside(path)
 
 
 @dataclass(eq=False)
