@@ -182,6 +182,28 @@ def test_each_task_of_format_1_still_predicts_the_same(task):
             assert tuple(map(str, values)) == expected[name]
 
 
+@pytest.mark.parametrize(
+    ("task", "data"),
+    [
+        ("image_classification", "shapes.png"),
+        ("object_detection", "shapes.png"),
+        ("text_classification", "lines.txt"),
+        ("language_modeling", "lines.txt"),
+        ("translation", "lines.txt"),
+        ("generic", "signals.npz"),
+    ],
+)
+def test_images_text_and_arrays_of_format_1_still_predict_the_same(task, data):
+    predicted = lw.load(FIXTURES / task).predict(FIXTURES / data)
+    with np.load(FIXTURES / f"predicted-{task}.npz") as saved:
+        assert list(saved) == list(predicted.columns)
+        for name, expected in saved.items():
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(predicted[name], expected, rtol=1e-3, atol=1e-5)
+            else:
+                assert list(predicted[name]) == list(expected)
+
+
 @pytest.fixture
 def copy(tmp_path):
     return Path(shutil.copytree(FIXTURES / "model", tmp_path / "copy"))
