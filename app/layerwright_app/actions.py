@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction, QKeySequence
 
 from layerwright.workflows import Project
+from layerwright_app.pages.model import ModelPage
 from layerwright_app.theme import THEME, icon
 from layerwright_app.widgets.basics import Field
 
@@ -57,7 +58,7 @@ def _page(name: str, number: int, symbol: str) -> Action:
         f"show_{name}",
         name.capitalize(),
         lambda w: w.show_page(name),
-        _open,
+        lambda w: _open(w) or (_model(w) and isinstance(w.pages[name], ModelPage)),
         f"Ctrl+{number}",
         symbol,
         lambda w: w.page_name == name,
@@ -98,9 +99,13 @@ MENUS: dict[str, list[Action | None]] = {
         Action("save_model", "Save &model…", lambda w: w.files.save_model(), _model, icon="package-down"),
         Action("save_predictions", "Save &predictions…", lambda w: w.predict.save(),
                lambda w: w.predict.predictions is not None),
+        Action("save_report", "Save &report…", lambda w: w.do_on("evaluate", w.evaluate.save_report),
+               lambda w: w.evaluate.has_scores, icon="file-document-outline"),
+        Action("export", "&Export model…", lambda w: w.do_on("export", w.export.export), _model, icon="export-variant"),
         Action("save_plot", "Save p&lot…", lambda w: w.save_plot(), lambda w: w.plot, icon="image-outline"),
         None,
-        Action("close", "&Close project", lambda w: w.files.close_project(), _open, "Ctrl+W"),
+        Action("close", "&Close project", lambda w: w.files.close_project(), lambda w: _open(w) or _model(w),
+               "Ctrl+W"),
         Action("quit", "&Quit", lambda w: w.close(), shortcut="Ctrl+Q"),
     ],
     "&Edit": [
@@ -154,11 +159,16 @@ MENUS: dict[str, list[Action | None]] = {
                icon="history"),
         Action("delete_run", "&Delete run", lambda w: w.train.delete_run(), _run, icon="trash-can-outline"),
         None,
-        Action("evaluate_file", "&Evaluate on a file…", lambda w: w.choose_file_for("evaluate"),
+        Action("evaluate_file", "&Evaluate on a file…", lambda w: w.do_on("evaluate", w.evaluate.choose_file),
                _model, icon="file-table-outline"),
-        Action("predict_file", "Predict on a &file…", lambda w: w.choose_file_for("predict"),
+        Action("predict_file", "Predict on a &file…", lambda w: w.do_on("predict", w.predict.choose_file),
                _model, icon="file-table-outline"),
-        Action("compare", "&Compare precisions", lambda w: w.compare_precisions(), _model, icon="scale-balance"),
+        Action("compare", "&Compare precisions", lambda w: w.do_on("precision", w.precision.compare), _model,
+               icon="scale-balance"),
+        None,
+        Action("start_search", "Start searc&h", lambda w: w.do_on("search", w.search.start),
+               lambda w: w.document.table and not (w.document.is_busy or w.document.is_searching), icon="magnify"),
+        Action("stop_search", "Stop se&arch", lambda w: w.search.searcher.stop(), lambda w: w.document.is_searching),
         None,
         Action("devices", "De&vices…", lambda w: w.show_devices(), icon="expansion-card-variant"),
     ],

@@ -48,7 +48,7 @@ class Header(Page):
 
     def redraw(self) -> None:
         project, training = self.document.project, self.context.trainer.is_active
-        self.task.select(project.task if project.columns else None)
+        self.task.select(project.task if project.columns or self.document.saved_model else None)
         several = {None: ", ".join(project.targets)} if len(project.targets) > 1 else {}
         names = {each.name: each.name for each in project.columns}
         if not TASKS[project.task].needs_target:
@@ -113,9 +113,14 @@ class Footer(QStatusBar):
         pause = QTimer(self, singleShot=True, interval=_PAUSE_MILLISECONDS)
         pause.timeout.connect(self._measure)
         self._document.changed.connect(pause.start)
+        self._document.opened.connect(self._forget)
         for signal in (self._document.changed, self._trainer.changed, self._trainer.progressed):
             signal.connect(self._show_activity)
         self._show_activity()
+
+    def _forget(self) -> None:
+        self._measured = None
+        self.sizes.clear()
 
     def _measure(self) -> None:
         project = self._document.project
@@ -133,7 +138,7 @@ class Footer(QStatusBar):
     def _show_activity(self) -> None:
         trainer, progress = self._trainer, self._trainer.progress
         text = trainer.activity or "Reading the data…" * self._document.is_busy
-        if trainer.phase == "running":
+        if trainer.phase == "running" and not text:
             speed = compact(progress.samples_per_second)
             text = f"Epoch {progress.epoch:,}  ·  {speed} samples/s  ·  {duration(progress.seconds_left)} left"
         self.activity.setText(text)

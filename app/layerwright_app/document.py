@@ -15,6 +15,8 @@ from layerwright.graph import Problem
 from layerwright.tasks import Prepared
 from layerwright.workflows import DataFile, Project, Run, list_runs, move_runs
 from layerwright.workflows.fixes import network_problems
+from layerwright.workflows.saved_models import SavedModel
+from layerwright.workflows.searching.record import move_searches, searches_folder
 from layerwright_app.background import Background
 from layerwright_app.errors import explain
 from layerwright_app.recovery import Autosave
@@ -61,10 +63,9 @@ def _fit(state: State) -> State:
 def _reopen(state: State) -> State:
     project = state.project
     try:
-        table = project.read_table()
+        table, unchanged = project.read_checked_table()
     except LayerwrightError as error:
         return State(project, None, str(error))
-    unchanged = project.data and project.data.state() == "same"
     return State(project if unchanged and len(project.graph) else project.with_table(table), table)
 
 
@@ -98,7 +99,9 @@ class Document(QObject):
         self.runs: list[Run] = []
         self.run: Run | None = None
         """The run whose results are shown, and whose model is used."""
-        self.is_training = False
+        self.saved_model: SavedModel | None = None
+        """A model that was opened by itself, in place of a project."""
+        self.is_training = self.is_searching = False
         self._edits: deque[tuple[str, Change]] = deque()
         self._at_work = False
         self._prepared: tuple[object, Prepared | None, str] = (None, None, "")
@@ -119,13 +122,15 @@ class Document(QObject):
 
     @property
     def name(self) -> str:
+        if self.saved_model:
+            return self.saved_model.name
         path = self.project.path or (self.project.data and self.project.data.path)
         return path.stem if path else "Untitled"
 
     @property
     def is_modified(self) -> bool:
-        """Whether closing would lose edits or runs."""
-        return not self.history.isClean() or any(self.autosave.runs_folder.glob("*/run.json"))
+        """Whether closing would lose edits, runs or trials."""
+        return self.saved_model is None and (not self.history.isClean() or self.autosave.holds_results)
 
     @property
     def is_busy(self) -> bool:
@@ -166,13 +171,18 @@ class Document(QObject):
         self.history.resetClean()
         self._announce()
 
+    def open_model(self, model: SavedModel) -> None:
+        self._begin(Project(task=model.task), [], model=model)
+
     def close_project(self) -> None:
         self._begin(Project(), [])
 
-    def _begin(self, project: Project, steps: list[Change], autosave: Autosave | None = None) -> None:
+    def _begin(
+        self, project: Project, steps: list[Change], autosave: Autosave | None = None, model: SavedModel | None = None
+    ) -> None:
         previous, self.autosave = self.autosave, autosave or Autosave.create(self.home)
         previous.discard()
-        self.state, self.run = State(project), None
+        self.state, self.run, self.saved_model = State(project), None, model
         self._prepared = (None, None, "")
         self.history.clear()
         self._edits = deque(("", step) for step in steps)
@@ -189,12 +199,13 @@ class Document(QObject):
                 move_runs(earlier_runs, self.project.runs_folder, keep=True)
         finally:
             self.load_runs()
+            self.keep_searches()
             self.write_autosave()
             self._announce()
 
     def write_autosave(self) -> None:
         try:
-            if self.is_modified or self.is_training:
+            if self.is_modified or self.is_training or self.is_searching:
                 self.autosave.write(self.project)
             else:
                 self.autosave.forget()
@@ -311,6 +322,18 @@ class Document(QObject):
         self.runs = self.project.runs() + unsaved
         self.show_run(next((run for run in self.runs if run.folder == show), self.runs[-1] if self.runs else None))
 
+    @property
+    def searches_folder(self) -> Path:
+        return searches_folder(self.project) or self.autosave.searches_folder
+
+    def keep_searches(self) -> None:
+        """Those from before the first save join the project's own, unless one is going on."""
+        try:
+            if self.project.path and not self.is_searching:
+                move_searches(self.autosave.searches_folder, self.searches_folder)
+        except LayerwrightError as error:
+            self.failed.emit(str(error))
+
     def show_run(self, run: Run | None) -> None:
         self.run = run
         self.runs_changed.emit()
@@ -318,7 +341,7 @@ class Document(QObject):
     @property
     def model_run(self) -> Run | None:
         """The run that is shown if it has a model, or else the latest that has."""
-        return next((run for run in (self.run, *reversed(self.runs)) if run and run.has_model), None)
+        return next((run for run in (self.saved_model, self.run, *reversed(self.runs)) if run and run.has_model), None)
 
     def restore_run(self) -> None:
         """Brings back the project as it was when the run that is shown was trained."""

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QWidget
 from layerwright.core.errors import LayerwrightError
 from layerwright.core.files import writing
 from layerwright.workflows import PROJECT_SUFFIX, Project, ProjectConflict
+from layerwright.workflows.saved_models import SavedModel, model_folder_at
 from layerwright_app import dialogs
 from layerwright_app.document import Document
 from layerwright_app.errors import explain
@@ -37,6 +38,8 @@ def _wait_until(condition: Callable[[], bool]) -> bool:
 
 class Files(QObject):
     recent_changed = Signal()
+    leaving = Signal()
+    """The project is about to be saved for the last time."""
 
     def __init__(
         self, window: QWidget, document: Document, trainer: Trainer, worker: Worker, settings: QSettings
@@ -62,7 +65,8 @@ class Files(QObject):
     def folder(self) -> Path:
         """Where file dialogs start."""
         project = self._document.project
-        path = project.path or (project.data and project.data.path)
+        model = self._document.saved_model
+        path = model.folder if model else project.path or (project.data and project.data.path)
         if path and not path.is_relative_to(self._document.home):
             return path.parent
         return self.recent[0].parent if self.recent else Path.home()
@@ -81,23 +85,32 @@ class Files(QObject):
             self.open(path)
 
     def choose_and_open_folder(self) -> None:
-        if path := dialogs.folder_to_open(self._window, "Open a folder of images", self.folder):
+        if path := dialogs.folder_to_open(self._window, "Open a folder of images, or a model", self.folder):
             self.open(path)
 
     def choose_data(self, title: str) -> Path | None:
         """A folder if the project's data is one, and else a file."""
-        if any(column.kind == "image" for column in self._document.project.columns):
+        model = self._document.saved_model
+        if any(column.kind == "image" for column in (model or self._document.project).columns):
             return dialogs.folder_to_open(self._window, title, self.folder)
         return dialogs.file_to_open(self._window, title, self.folder, dialogs.DATA)
 
     def open(self, path: Path) -> None:
-        if path.suffix.lower() != PROJECT_SUFFIX:
+        if folder := model_folder_at(path):
+            self.notice.say(f"Opening the model {folder.name}…", "info")
+            self._worker.submit(Job(partial(jobs.open_model, folder), self._take_model, self.notice.say))
+        elif path.suffix.lower() != PROJECT_SUFFIX:
             if self.confirm_leaving():
                 self._document.open_data(path)
         # Opened twice: a damaged file must not cost the open project, and leaving may save this very file.
         elif self.attempt(lambda: Project.open(path)) and self.confirm_leaving():
             self.attempt(lambda: self._document.open_project(Project.open(path)))
             self._remember()
+
+    def _take_model(self, model: SavedModel) -> None:
+        self.notice.dismiss()
+        if self.confirm_leaving():
+            self._document.open_model(model)
 
     def open_example(self, example: Example) -> None:
         path = self._document.home / "examples" / f"{example.title}{example.suffix}"
@@ -161,6 +174,8 @@ class Files(QObject):
         lost = "changes" if self._document.project.path else "changes and trained models"
         question, detail = f"Save the project “{self._document.name}”?", f"Your {lost} will be lost if you don't."
         answer = dialogs.ask(self._window, question, detail, "Save", "Discard")
+        if answer == "Save":
+            self.leaving.emit()
         return answer == "Discard" or (answer == "Save" and self.save() and not self._document.is_modified)
 
     def _stop_training(self) -> None:

@@ -1,4 +1,4 @@
-"""Each window's own folder, for the autosaved project and the runs of a project that has no file yet."""
+"""Each window's own folder, for the autosaved project and the runs and searches of a project that has no file yet."""
 
 import shutil
 import tempfile
@@ -43,6 +43,14 @@ class Autosave:
     @property
     def runs_folder(self) -> Path:
         return self.folder / "runs"
+
+    @property
+    def searches_folder(self) -> Path:
+        return self.folder / "searches"
+
+    @property
+    def holds_results(self) -> bool:
+        return any(self.runs_folder.glob("*/run.json")) or any(self.searches_folder.glob("*/search.json"))
 
     def write(self, project: Project) -> None:
         origin = project.file and {"path": str(project.file.path), "sha256": project.file.checksum}

@@ -35,11 +35,10 @@ class Searcher(QObject):
         return self.worker.busy
 
     def load(self) -> None:
-        """Reads the searches of the project's file, if that is another one than before."""
-        project = self._document.project
-        if project.path != self._path and not self.is_active:
-            self._path = project.path
-            self._document.background.run(partial(list_searches, project), partial(self._keep, project.path), self._end)
+        """Reads the project's searches, if they are in another folder than before."""
+        if (folder := self._document.searches_folder) != self._path and not self.is_active:
+            self._path = folder
+            self._document.background.run(partial(list_searches, folder), partial(self._keep, folder), self._end)
 
     def show(self, folder: Path) -> None:
         self.shown = self.searches[folder]
@@ -47,7 +46,9 @@ class Searcher(QObject):
 
     def start(self, settings: SearchSettings) -> None:
         self.is_stopping, self.has_begun, self.error = False, False, ""
-        work = partial(run_search, self._document.project, settings)
+        work = partial(run_search, self._document.project, settings, self._document.searches_folder)
+        self._document.is_searching = True
+        self._document.write_autosave()
         self.worker.submit(Job(work, lambda _: self._end(), self._end, self._take))
         self.changed.emit()
 
@@ -59,6 +60,11 @@ class Searcher(QObject):
             self.is_stopping = True
             self.worker.tell("stop")
             self.changed.emit()
+
+    def abandon(self) -> None:
+        """Ends a search at once. Its finished trials are kept."""
+        if self.is_active:
+            self._end()
 
     def _keep(self, path: Path | None, searches: list[Search]) -> None:
         if path == self._path:
@@ -78,7 +84,8 @@ class Searcher(QObject):
 
     def _end(self, error: str = "") -> None:
         self.worker.close()
-        self.error = error
+        self.error, self._document.is_searching = error, False
+        self._document.keep_searches()
         self.changed.emit()
 
     def _forget(self) -> None:

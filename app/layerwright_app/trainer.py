@@ -22,6 +22,8 @@ from layerwright_app.worker.client import Job, Worker
 
 Phase = Literal["idle", "waiting", "preparing", "running", "paused", "stopping"]
 
+_MOST_STEP_POINTS = 1000
+
 
 class Trainer(QObject):
     changed = Signal()
@@ -39,6 +41,8 @@ class Trainer(QObject):
         self.phase: Phase = "idle"
         self.error = ""
         self.history = History()
+        self.step_losses: list[tuple[float, float]] = []
+        """Epochs done, and the mean loss of the steps just before. Only long epochs give any."""
         self.progress = Progress("compiling")
         self.storage: Storage | None = None
         self.histograms: dict[str, Histogram] = {}
@@ -56,7 +60,9 @@ class Trainer(QObject):
         """What is going on, wherever the curves don't show it."""
         if self.phase in ("waiting", "preparing"):
             return f"{self.progress.message.rstrip('.…')}…"
-        return {"paused": "Paused.", "stopping": "Stopping, and keeping the best epoch…"}.get(self.phase, "")
+        if self.phase == "running" and self.progress.stage == "epoch" and self.progress.fraction >= 1:
+            return "Scoring the model…"
+        return {"paused": "Paused.", "stopping": "Stopping, and scoring the best epoch…"}.get(self.phase, "")
 
     @property
     def placement(self) -> Placement | None:
@@ -74,7 +80,7 @@ class Trainer(QObject):
     def start(self, *, resume: bool = False) -> None:
         self._resumed = self.resumable if resume else None
         self.history, self.storage, self.folder = History(), None, None
-        self.histograms, self._placement = {}, None
+        self.histograms, self._placement, self.step_losses = {}, None, []
         self.progress = Progress("compiling", "Warming up")
         self._enter("waiting")
         self._submit_when_ready()
@@ -132,6 +138,8 @@ class Trainer(QObject):
                     # A resumed run reports only its new epochs.
                     curve[:] = (getattr(earlier, name) + [nan] * epoch)[: epoch - 1]
                 curve.append(value)
+        if report.progress.stage == "step":
+            self._add_step_loss(self.progress, report.progress)
         history.score_name = report.progress.score_name
         history.best_epoch = report.progress.best_epoch or history.best_epoch
         self.progress, self.storage, self.folder = report.progress, report.storage, report.run_folder
@@ -142,6 +150,15 @@ class Trainer(QObject):
         if self.phase == "preparing" and report.progress.stage != "compiling":
             self._enter("running")
         self.progressed.emit()
+
+    def _add_step_loss(self, before: Progress, now: Progress) -> None:
+        """Reports hold the epoch's mean so far, which would lag behind, and jump at each new epoch."""
+        share, total = now.epoch_share, now.loss * now.epoch_share
+        if before.stage == "step" and before.epoch == now.epoch and before.epoch_share < share:
+            share, total = share - before.epoch_share, total - before.loss * before.epoch_share
+        self.step_losses.append((now.epoch - 1 + now.epoch_share, total / share))
+        if len(self.step_losses) > _MOST_STEP_POINTS:
+            del self.step_losses[1::2]
 
     def _end(self, error: str = "") -> None:
         self._job, self._document.is_training = None, False

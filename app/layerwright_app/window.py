@@ -1,5 +1,6 @@
 """The main window: it puts the parts together, and holds the commands that span several of them."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +11,7 @@ from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QStackedWidg
 
 from layerwright.graph.script import as_python
 from layerwright.workflows import PROJECT_SUFFIX
+from layerwright.workflows.saved_models import model_folder_at
 from layerwright_app import dialogs
 from layerwright_app.actions import PAGE_ICONS, create_actions, update_actions
 from layerwright_app.bars import Footer, Header
@@ -47,7 +49,11 @@ class Window(QMainWindow):
     commands: dict[str, QAction]
     network: NetworkPage
     train: TrainPage
+    evaluate: EvaluatePage
     predict: PredictPage
+    precision: PrecisionPage
+    search: SearchPage
+    export: ExportPage
 
     def __init__(self, home: Path) -> None:
         super().__init__()
@@ -65,7 +71,8 @@ class Window(QMainWindow):
         self.document.opened.connect(self._show_first_page)
         self.trainer.refused.connect(self._show_obstacle)
         signals = (self.document.changed, self.document.runs_changed, self.trainer.changed)
-        for signal in (*signals, self.network.canvas.selected, self.evaluate.views.currentChanged):
+        of_pages = (self.network.canvas.selected, self.evaluate.views.currentChanged, self.search.searcher.changed)
+        for signal in (*signals, *of_pages):
             signal.connect(self._refresh)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setAcceptDrops(True)
@@ -107,7 +114,7 @@ class Window(QMainWindow):
         self._refresh()
 
     def _show_first_page(self) -> None:
-        self.show_page("data" if self.document.is_open else "start")
+        self.show_page("predict" if self.document.saved_model else "data" if self.document.is_open else "start")
 
     def _show_obstacle(self, page: str) -> None:
         self.show_page(page)
@@ -117,7 +124,9 @@ class Window(QMainWindow):
     def _refresh(self) -> None:
         document = self.document
         name = document.name.replace("[*]", "[*][*]")
-        self.setWindowTitle(f"{name}[*] – Layerwright" if document.is_open else "Layerwright[*]")
+        self.setWindowTitle(
+            f"{name}[*] – Layerwright" if document.is_open or document.saved_model else "Layerwright[*]"
+        )
         self.setWindowModified(document.is_modified)
         update_actions(self)
 
@@ -127,13 +136,10 @@ class Window(QMainWindow):
         self.show_page("train")
         self.trainer.start(resume=resume)
 
-    def choose_file_for(self, page: str) -> None:
+    def do_on(self, page: str, command: Callable[[], object]) -> None:
+        """Shows the page first, which brings it up to date."""
         self.show_page(page)
-        getattr(self, page).choose_file()
-
-    def compare_precisions(self) -> None:
-        self.show_page("precision")
-        self.precision.compare()
+        command()
 
     def show_devices(self) -> None:
         dialogs.ask(self, "Devices", self.devices.description, cancel="Close")
@@ -176,8 +182,8 @@ class Window(QMainWindow):
         """A table dropped on Evaluate or Predict goes to the model; anywhere else it starts a project."""
         path = next(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile())
         page = self.pages[self.page_name]
-        for_model = isinstance(page, ModelPage) and page.run and path.suffix.lower() != PROJECT_SUFFIX
-        use = page.use_file if isinstance(page, ModelPage) and for_model else self.files.open
+        is_data = path.suffix.lower() != PROJECT_SUFFIX and not model_folder_at(path)
+        use = page.use_file if isinstance(page, ModelPage) and page.run and is_data else self.files.open
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
         # Later, so that a question doesn't hold up the program that the file was dragged from.

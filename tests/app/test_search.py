@@ -19,7 +19,6 @@ def test_searching_stopping_adopting_and_undoing(opened, new_user, tmp_path):
     pick(page.more, "optimizer.rate")
     type_into(page.form.editors["workers"], "1")
     type_into(page.form.editors["trials"], "1000")
-    user.answers.give(path)
     user.click("Start search")
     user.wait(lambda: not searcher.is_active or (searcher.shown and len(searcher.shown.ended) >= 3))
     helpers = psutil.Process(searcher.worker.pid).children()
@@ -39,7 +38,9 @@ def test_searching_stopping_adopting_and_undoing(opened, new_user, tmp_path):
     assert user.project.graph.parameter_count == trial.parameters
     assert "is now trial 3" in page.notice.text
     user.press(Qt.Key.Key_Z, CONTROL)
-    assert user.project == before
+    assert user.project == before and user.document.is_modified
+    user.save_as(path)
+    assert not user.document.is_modified
     user.leave()
 
     again = new_user()
@@ -51,4 +52,4 @@ def test_searching_stopping_adopting_and_undoing(opened, new_user, tmp_path):
     # The window may be closed in the middle of a search, and leaves no process.
     again.click("Start search")
     again.wait(lambda: page.searcher.has_begun)
-    assert page.searcher.shown.folder == found.folder
+    assert page.searcher.shown.folder == path.with_suffix(".search") / found.name

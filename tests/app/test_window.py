@@ -49,7 +49,7 @@ def test_every_enabled_action_can_be_triggered_and_cancelled(user, table, page):
         user.drop(table)
     user.answers.give(*[None] * len(ACTIONS))
     before = user.project
-    for key in ACTIONS.keys() - {"quit", "close", "train"}:
+    for key in ACTIONS.keys() - {"quit", "close", "train", "start_search"}:
         user.window.show_page(page)
         user.window.network.canvas.select(["input"])
         user.window.commands[key].trigger()

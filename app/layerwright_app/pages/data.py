@@ -14,7 +14,7 @@ from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.columns import ColumnsView
 from layerwright_app.pages.download import DownloadOffer
 from layerwright_app.widgets.basics import Notice, as_html, card, column, label, row, scrolling, splitter
-from layerwright_app.widgets.forms import RecordForm
+from layerwright_app.widgets.forms import ReadingForm, RecordForm
 from layerwright_app.widgets.results import view_widget
 from layerwright_app.widgets.tables import RowsView
 
@@ -39,10 +39,11 @@ class DataPage(Page):
         self.tabs.addTab(self.columns, "Columns")
         self.tabs.addTab(self.preview, "Rows")
         self._previewed: Prepared | None = None
+        self.document.opened.connect(lambda: self._show_previews(()))
         heading = row(self.title, self.extent, None, spacing=12)
         table = card(heading, self.notice, self.tabs, grow=self.tabs)
 
-        self.reading, self.split, self.chance = RecordForm(unset="auto"), RecordForm(), RecordForm()
+        self.reading, self.split, self.chance = ReadingForm(), RecordForm(), RecordForm()
         self.reading.edited.connect(self._read_again)
         self.split.edited.connect(lambda split, _: self._split_again(split=split))
         self.chance.edited.connect(lambda chance, _: self._split_again(seed=chance.seed))
@@ -98,14 +99,14 @@ class DataPage(Page):
             document.background.run(views, self._show_previews, lambda _: self._show_previews(()))
 
     def _show_previews(self, views: tuple[View, ...]) -> None:
-        """Pictures say more than a list of files, so new ones come to the front."""
+        """Pictures and tokens say more than a list of files or a lone column, so new ones come to the front."""
         shown, had_any = self.tabs.currentIndex(), self.tabs.count() > _OWN_TABS
         while old := self.tabs.widget(_OWN_TABS):
             self.tabs.removeTab(_OWN_TABS)
             old.deleteLater()
         for view in views:
             self.tabs.addTab(view_widget(view), view.title.replace("&", "&&"))
-        is_new = not had_any and views and isinstance(views[0], Gallery)
+        is_new = not had_any and views and (isinstance(views[0], Gallery) or len(self.document.project.columns) == 1)
         self.tabs.setCurrentIndex(_OWN_TABS if is_new else shown if shown < self.tabs.count() else 0)
 
     def _show_notes(self) -> None:

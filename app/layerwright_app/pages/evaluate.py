@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from PySide6.QtWidgets import QTabWidget
+from PySide6.QtWidgets import QStackedWidget, QTabWidget
 
 from layerwright.data import Table
 from layerwright.tasks import Evaluation
 from layerwright.tasks.diagnostics.mistakes import show_cell
+from layerwright.tasks.results import format_score
 from layerwright_app import dialogs
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage
-from layerwright_app.widgets.basics import Figure, button, card, clear, label, row, splitter
+from layerwright_app.widgets.basics import Figure, button, card, clear, empty_state, label, row, splitter
 from layerwright_app.widgets.confusion import ConfusionView
 from layerwright_app.widgets.plots import Plot
 from layerwright_app.widgets.results import view_widget
@@ -31,10 +32,17 @@ class EvaluatePage(ModelPage):
         self._back = button("Back to held-out rows", self.forget_file)
         about = label("The simple models beside the network were fitted on the same training rows.", "help", wrap=True)
         scores = card(self.scored_on, self._figures, self.scores, about, grow=self.scores)
-        buttons = [context.button(key, "plain") for key in ("evaluate_file", "save_plot", "save_model")]
-        self._report = button("Save report…", self.save_report)
-        content = splitter("evaluate", {scores: 430, card(self.views): 740})
-        self.lay_out([self._back, *buttons, self._report], content)
+        buttons = [context.button(key, "plain") for key in ("evaluate_file", "save_plot", "save_model", "save_report")]
+        advice = "Data with the right answers, which the model's are compared with."
+        self._content = QStackedWidget()
+        self._content.addWidget(empty_state("Drop data here", advice, context.button("evaluate_file", "primary")))
+        self._content.addWidget(splitter("evaluate", {scores: 430, card(self.views): 740}))
+        self.lay_out([self._back, *buttons], self._content)
+
+    @property
+    def has_scores(self) -> bool:
+        run = self.document.model_run
+        return (self.evaluation if self.path else run and run.evaluation) is not None
 
     @property
     def plot(self) -> Plot | ConfusionView | None:
@@ -43,8 +51,9 @@ class EvaluatePage(ModelPage):
 
     def show_result(self, result: Evaluation | None) -> None:
         self.evaluation = evaluation = result if self.path or not self.run else self.run.evaluation
-        self._back.setVisible(self.path is not None)
-        self._report.setEnabled(evaluation is not None)
+        self._back.setVisible(self.has_way_back)
+        self._content.setCurrentIndex(evaluation is not None)
+        self.context.actions["save_report"].setEnabled(self.has_scores)
         clear(self._figures)
         while view := self.views.widget(0):
             self.views.removeTab(0)
@@ -58,7 +67,8 @@ class EvaluatePage(ModelPage):
         self.scores.show_text(header, rows)
         self.scores.stress(header[1:2])
         for metric, score, *baselines in rows[:_HEADLINE_SCORES]:
-            self._figures.addWidget(Figure(metric, score, f"{header[2]}: {baselines[0]}" if baselines else ""))
+            beside = f"{header[2]}: {baselines[0]}" if baselines and baselines[0] != format_score(None) else " "
+            self._figures.addWidget(Figure(metric, score, beside))
         read = self._reader()
         for each in evaluation.views:
             self.views.addTab(widget := view_widget(each), each.title.replace("&", "&&"))

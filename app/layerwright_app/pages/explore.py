@@ -94,6 +94,11 @@ class FoldsPanel(Panel):
         )
         self.lay_out(_form({"Folds": self.folds}), label(about, "help", wrap=True))
 
+    def require(self, task: Task) -> object:
+        if self.page.document.saved_model:
+            raise DataError("Cross-validation trains a project, and this is a saved model.")
+        return task
+
     def choices(self) -> dict[str, Any]:
         return {"folds": self.folds.value()}
 
@@ -119,7 +124,7 @@ class ExplorePage(ModelPage):
         self._back = button("Back to held-out rows", self.forget_file)
         buttons: list[QWidget] = [
             self._back,
-            button("Use a file…", self.choose_file),
+            button("Use a file…", self.choose_file, "Analyse on other rows than the held-out ones"),
             context.button("save_plot", "plain"),
         ]
         self.lay_out(buttons, card(self.tabs))
@@ -147,7 +152,7 @@ class ExplorePage(ModelPage):
                 super().start_job()
 
     def show_result(self, result: Outline | None) -> None:
-        self._back.setVisible(self.path is not None)
+        self._back.setVisible(self.has_way_back)
         self.notice.dismiss()
         for panel in self._panels.values():
             if result:
@@ -155,6 +160,9 @@ class ExplorePage(ModelPage):
             elif not (panel is self.folds and panel.is_working and self.run):
                 # Cross-validation is about the project, so it goes on when another run or file is chosen.
                 panel.reset()
+        panels = list(self._panels.values())
+        if self.run and not panels[self.tabs.currentIndex()].suits:
+            self.tabs.setCurrentWidget(next((panel for panel in panels if panel.suits), self.importance))
 
     def _offer_plot(self) -> None:
         if self.isVisible():

@@ -26,12 +26,13 @@ class ExportPage(ModelPage):
         self.exported: Exported | None = None
         self.formats = {name: QRadioButton(each.title) for name, each in FORMATS.items()}
         self.int8 = QCheckBox("INT8 weights and activations (QDQ)")
-        self._export = button("Export…", self.export)
+        self.int8.setToolTip("A smaller ONNX file, which computes with whole numbers")
+        self._export = button("Export…", self.export, "Write the file, and check it against the engine", "primary")
         options = (
             column(row(self.formats[name], None), label(each.summary, "help", wrap=True), spacing=0)
             for name, each in FORMATS.items()
         )
-        choices = card(label("Format", "heading"), *options, self.int8, row(self._export, None), None)
+        choices = card(label("Format", "heading"), *options, self.int8, self._export, None)
         choices.setFixedWidth(300)
         for choice in self.formats.values():
             choice.toggled.connect(self._enable)

@@ -14,7 +14,7 @@ from layerwright.workflows import Run
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.runs import main_score
 from layerwright_app.widgets.basics import Choice, Notice, card, column, empty_state, holding, label, row
-from layerwright_app.widgets.forms import RecordForm
+from layerwright_app.widgets.forms import ReadingForm
 from layerwright_app.worker.client import Job
 
 _STALE = "The data, network or settings have changed since this run. Train again to see their effect."
@@ -35,8 +35,9 @@ class ModelPage(Page):
         """Counts the requests, so that the answer to an earlier one is dropped."""
         self.choice, self.stale, self.notice = Choice("Model"), Notice(), Notice()
         self.choice.setMinimumContentsLength(24)
+        self.choice.setToolTip("The run whose model is used")
         self.choice.picked.connect(lambda index: self.document.show_run(self.document.runs[index]))
-        self.reading = RecordForm(unset="auto")
+        self.reading = ReadingForm()
         self.reading.edited.connect(self._read_again)
         self._reading_card = card(label("Reading", "heading"), self.reading, None)
         self._reading_card.setFixedWidth(260)
@@ -60,8 +61,13 @@ class ModelPage(Page):
         options = {
             index: f"Run {each.name}: {main_score(each)}" for index, each in enumerate(document.runs) if each.has_model
         }
-        self.choice.offer(options, run and document.runs.index(run))
-        self.stale.say(_STALE if run and run.fingerprint != document.project.fingerprint else "", "warning")
+        if saved := document.saved_model:
+            self.choice.offer({0: f"{saved.name}: {saved.parameters:,} parameters"}, 0)
+        else:
+            self.choice.offer(options, run and document.runs.index(run))
+        self.choice.setEnabled(saved is None)
+        is_stale = run and not saved and run.fingerprint != document.project.fingerprint
+        self.stale.say(_STALE if is_stale else "", "warning")
         if run != self.run or (self.path and self._follows_precision and document.project.compute != self._compute):
             self._apply()
 
@@ -89,6 +95,11 @@ class ModelPage(Page):
         self.show_result(None)
         if self.run and self.path:
             self.start_job()
+
+    @property
+    def has_way_back(self) -> bool:
+        """Whether a file has taken the place of held-out rows."""
+        return self.path is not None and self.document.saved_model is None
 
     @property
     def is_working(self) -> bool:

@@ -56,7 +56,7 @@ class Panel(QWidget):
         super().__init__()
         self.page, self._work, self._name = page, job, heading
         self._job: Job | None = None
-        self._suits = False
+        self.suits = False
         self.finding: Finding | None = None
         self.plot: Plot | None = None
         self.notice, self.title, self.rows = (
@@ -64,15 +64,17 @@ class Panel(QWidget):
             label("", "heading", wrap=True),
             RowsView(heading, numbered=False),
         )
-        self._start, self._stop = button(verb, self.start), button("Stop", self.stop)
+        self._start = button(verb, self.start, advice, "primary")
+        self._stop = button("Stop", self.stop, "End the analysis")
         self._stop.setAccessibleName("Stop the analysis")
         self._bar = QProgressBar(textVisible=False)
+        self._bar.setAccessibleName("Progress of the analysis")
         self._plot_holder = holding(column())
         self._shown = QStackedWidget()
         self._shown.addWidget(empty := empty_state(heading, advice))
         empty.setProperty("role", "")
         self._halves = splitter(f"{job.__name__}_result", {self._plot_holder: 330, self.rows: 120}, vertical=True)
-        top = row(self.title, button("Save table…", self.save), grow=self.title)
+        top = row(self.title, button("Save table…", self.save, "Save the table as CSV"), grow=self.title)
         self._shown.addWidget(holding(column(top, self._halves, grow=self._halves)))
 
     def lay_out(self, *form: Part, grow: Part = None, width: int = 260) -> None:
@@ -98,18 +100,18 @@ class Panel(QWidget):
 
     def offer(self, outline: Outline) -> None:
         """Is given a table model's inputs and outputs, once they are known."""
-        self._form.setEnabled(self._suits)
+        self._form.setEnabled(self.suits)
 
     def reset(self) -> None:
         """For another model or file. The answer to a job in progress is dropped."""
         self.stop()
         self.show_finding(None)
         try:
-            self._suits = bool(self.page.run and self.require(find_task(self.page.run.task)))
+            self.suits = bool(self.page.run and self.require(find_task(self.page.run.task)))
         except LayerwrightError as refusal:
-            self._suits = False
+            self.suits = False
             self.notice.say(str(refusal), "info")
-        self._form.setEnabled(self._suits and not self.needs_outline)
+        self._form.setEnabled(self.suits and not self.needs_outline)
 
     def start(self) -> None:
         page = self.page

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QAbstractItemView, QStackedWidget
+from PySide6.QtWidgets import QAbstractItemView, QCheckBox, QStackedWidget
 
 from layerwright.core.devices import ComputeSettings
 from layerwright.workflows.precisions import Comparison, FormatResult
 from layerwright_app import dialogs
 from layerwright_app.pages.base import Context
 from layerwright_app.pages.model import ModelPage
-from layerwright_app.widgets.basics import Choice, as_html, button, card, empty_state, label, row, splitter
+from layerwright_app.widgets.basics import Choice, as_html, button, card, empty_state, label, splitter
 from layerwright_app.widgets.tables import RowsView
 from layerwright_app.worker import jobs
 from layerwright_app.worker.client import Job
@@ -18,6 +18,7 @@ _LEGEND = (
     "Speed is beside FP32's, so below 1x is slower; other busy programs disturb it. "
     "Error is how far the outputs move from FP32's, as a share of their spread."
 )
+_CALIBRATING = "Asks for data, which needs no target, and fixes the scales of int8's activations from it."
 
 
 class PrecisionPage(ModelPage):
@@ -36,10 +37,12 @@ class PrecisionPage(ModelPage):
         self.layers, self.notes = RowsView("Error by layer", numbered=False), label("", "help", wrap=True)
         self.formats.horizontalHeader().setStretchLastSection(True)
         self.layers.horizontalHeader().setStretchLastSection(True)
-        self._save, self._legend = button("Save compact model…", self._save_compact), label("", "help", wrap=True)
+        self._save = button("Save compact model…", self._save_compact, "For prediction only", "primary")
+        self._legend, self.calibrate = label("", "help", wrap=True), QCheckBox("Calibrate on typical data")
+        self.calibrate.setToolTip(as_html(_CALIBRATING))
         self._back = button("Back to held-out rows", self.forget_file)
         table = card(self.title, self.formats, self._legend, grow=self.formats)
-        details = card(self._details, self.layers, self.notes, row(None, self._save), grow=self.layers)
+        details = card(self._details, self.layers, self.notes, self.calibrate, self._save, grow=self.layers)
         advice = (
             "Measures the score, size and speed of each weight format: on the held-out rows, or a table dropped here."
         )
@@ -63,7 +66,7 @@ class PrecisionPage(ModelPage):
 
     def show_result(self, result: Comparison | None) -> None:
         self.comparison = result
-        self._back.setVisible(self.path is not None)
+        self._back.setVisible(self.has_way_back)
         self._content.setCurrentIndex(result is not None)
         if result is None:
             return
@@ -78,6 +81,7 @@ class PrecisionPage(ModelPage):
     def _show_selected(self) -> None:
         result = self.selected
         self._save.setEnabled(bool(result and result.format != "fp32"))
+        self.calibrate.setVisible(bool(result and result.format == "int8"))
         self._details.setText(f"With one layer at a time in {result.format}" if result else "")
         errors = result.layer_errors if result else {}
         self.layers.show_text(("layer", "error"), [(name, f"{error:.2%}") for name, error in errors.items()])
@@ -91,8 +95,12 @@ class PrecisionPage(ModelPage):
         run, result = self.run, self.selected
         if not (run and result):
             return
+        calibrates = result.format == "int8" and self.calibrate.isChecked()
+        typical = self.context.files.choose_data("Choose typical data to calibrate on") if calibrates else None
+        if calibrates and typical is None:
+            return
         suggestion = self.context.files.folder / f"{self.document.name}-{result.format}"
         if folder := dialogs.file_to_save(self, "Save the compact model", suggestion, dialogs.MODELS):
             saved = partial(self.notice.say, f"Saved the {result.format} model in {folder}.", "info")
-            work = partial(jobs.save_compact, run, result.format, folder)
+            work = partial(jobs.save_compact, run, result.format, typical, folder)
             self.context.files.submit_save(Job(work, lambda _: saved(), self.notice.say))

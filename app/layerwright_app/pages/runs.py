@@ -32,7 +32,7 @@ class RunsView(RowsView):
     overlay_changed = Signal()
 
     def __init__(self, document: Document) -> None:
-        super().__init__("Runs", numbered=False)
+        super().__init__("Runs", numbered=False, padding=16)
         self._document = document
         self._runs: list[Run] = []
         self._shown: list[list[str]] | None = None

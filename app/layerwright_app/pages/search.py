@@ -30,7 +30,7 @@ from layerwright_app.widgets.tables import RowsView
 _METHODS = {None: "Network and settings", "growing": "Inputs, growing", "genetic": "Inputs, genetic"}
 _ADVICE = (
     "Trains variants of the project and scores each on the validation rows. "
-    "The trials are kept beside the project, so a search can be stopped and taken up again."
+    "The trials are kept with the project, so a search can be stopped and taken up again."
 )
 _STALE = "The data, columns, task, split or seed have changed since this search, so its trials can't be adopted."
 
@@ -41,6 +41,7 @@ class SearchPage(Page):
         self.searcher = Searcher(self, self.document)
         self.searcher.changed.connect(self.refresh)
         self.searcher.loaded.connect(self._take_settings)
+        context.files.leaving.connect(self.searcher.abandon)
         self.settings = SearchSettings()
         self._space: Space | None = None
         self._default = ""
@@ -59,7 +60,9 @@ class SearchPage(Page):
         self._lines = holding(column(self.vary, self.problem, hint, self.more, grow=self.vary))
         self.form = RecordForm(leave_out=("vary", "inputs"), unset="auto")
         self.form.edited.connect(self._change)
-        self._start, self._stop = button("Start search", self.start), button("Stop search", self.searcher.stop)
+        self.form.hints = {"cluster": "this computer"}
+        self._start = button("Start search", self.start, "Train and score variants of the project", "primary")
+        self._stop = button("Stop search", self.searcher.stop, "The trials so far are kept")
         self._choices = holding(column(self.method, self._lines, self.form, None))
         settings = card(label("Search for", "heading"), self._choices, self._start, self._stop, grow=self._choices)
 
@@ -74,7 +77,8 @@ class SearchPage(Page):
         self.trials.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.trials.horizontalHeader().setStretchLastSection(True)
         self.trials.selectionModel().selectionChanged.connect(self._choose)
-        self._adopt, self.detail = button("Adopt this one", self.adopt), label("", "help", wrap=True)
+        self._adopt = button("Adopt this one", self.adopt, "Give the project this trial's network and settings")
+        self.detail = label("", "help", wrap=True)
         chart = card(row(self._title, None, self.choice, context.button("save_plot")), self.plot, grow=self.plot)
         table = card(self.trials, row(self.detail, self._adopt, grow=self.detail), grow=self.trials)
         self._results = QStackedWidget()
@@ -113,10 +117,9 @@ class SearchPage(Page):
         if isinstance(field := self.focusWidget(), Field):
             field.enter()
         lines = () if self.settings.inputs else self._written_lines
-        if self.document.project.path or self.context.files.save():
-            self._selected = None
-            self.searcher.load()
-            self.searcher.start(self.settings.replace(vary=lines))
+        self._selected = None
+        self.searcher.load()
+        self.searcher.start(self.settings.replace(vary=lines))
 
     def adopt(self) -> None:
         found, trial = self.searcher.shown, self.selected

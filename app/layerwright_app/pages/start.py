@@ -47,11 +47,11 @@ class StartPage(Page):
             signal.connect(self.refresh)
         texts = (
             label("Drop a file or folder here", "figure"),
-            label("A table (CSV, Excel, Parquet), text, a folder of images, .npz arrays, or a saved project", "muted"),
+            label("A table (CSV, Excel, Parquet), text, a folder of images, arrays, a project or a model", "muted"),
         )
         buttons = row(context.button("open", "primary"), context.button("open_folder", "plain"))
         lines = [row(None, part, None) for part in (*texts, buttons)]
-        drop = holding(column(*lines, margin=18), "drop")
+        drop = holding(column(*lines, margin=28), "drop")
         self._example_grid, self._recent_grid = QGridLayout(), QGridLayout()
         self._recent_heading = label("Recent projects", "heading")
         self.examples: list[QPushButton] = []
@@ -60,7 +60,7 @@ class StartPage(Page):
         lists = (label("Examples", "heading"), self._example_grid, self._recent_heading, self._recent_grid)
         content = holding(column(None, heading, drop, *lists, None, spacing=12))
         content.setFixedWidth(_WIDTH)
-        self.setLayout(column(scrolling(holding(row(None, content, None)))))
+        self.setLayout(column(scrolling(None, holding(row(None, content, None)))))
 
     def redraw(self) -> None:
         files = self.context.files

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from PySide6.QtWidgets import QCheckBox
 
 from layerwright.core.properties import Record
@@ -13,6 +14,7 @@ from layerwright_app import dialogs
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.pages.runs import RunsView, main_score
 from layerwright_app.pages.storage import StorageView
+from layerwright_app.theme import SERIES
 from layerwright_app.widgets.basics import Choice, Figure, Notice, card, column, label, row, scrolling, splitter
 from layerwright_app.widgets.forms import RecordForm
 from layerwright_app.widgets.numbers import compact, duration, figure
@@ -20,6 +22,7 @@ from layerwright_app.widgets.plots import CurvePlot, Series
 
 _MAIN_SETTINGS = ("epochs", "max_seconds", "patience", "batch_size", "rate")
 _QUANTITIES = {"loss": "Loss", "score": "Score", "learning_rate": "Learning rate"}
+_UNSCORED = "This run has no score curve: it is scored once, when it ends. See Loss, and the Evaluate page."
 
 
 class TrainPage(Page):
@@ -95,12 +98,13 @@ class TrainPage(Page):
         trainer = self._trainer
         run = None if trainer.is_active else self.document.run
         history = run.history if run else trainer.history if trainer.is_active else History()
-        self._draw_curves(history, [each for each in self.runs.selected_runs if each is not run])
+        steps = trainer.step_losses if trainer.is_active or (run and run.folder == trainer.folder) else []
+        self._draw_curves(history, steps, [each for each in self.runs.selected_runs if each is not run])
         for each, text in zip(self.figures.values(), self._figures(history), strict=True):
             each.value.setText(text)
         self.notice.say(*self._status(run))
 
-    def _draw_curves(self, history: History, others: list[Run]) -> None:
+    def _draw_curves(self, history: History, steps: list[tuple[float, float]], others: list[Run]) -> None:
         if self._quantity == "loss":
             curves = {"Training": history.loss, "Validation": history.validation_loss}
             earlier = [run.history.validation_loss or run.history.loss for run in others]
@@ -111,6 +115,8 @@ class TrainPage(Page):
             curves = {"Learning rate": history.learning_rate}
             earlier = [run.history.learning_rate for run in others]
         series = [Series.by_epoch(name, values, index) for index, (name, values) in enumerate(curves.items())]
+        if self._quantity == "loss" and steps:
+            series.insert(0, Series("Recent steps", *np.array(steps).T, SERIES[0], "dashed"))
         for index, (run, values) in enumerate(zip(others, earlier, strict=True)):
             series.append(Series.by_epoch(f"Run {run.name}", values, 2 + index, dashed=True))
         title = history.score_name if self._quantity == "score" and history.score_name else _QUANTITIES[self._quantity]
@@ -118,7 +124,11 @@ class TrainPage(Page):
             self._y_title = title
             self.plot.set_titles("Epoch", title)
         self.plot.show_series([each for each in series if each.has_points])
+        self.plot.getAxis("bottom").whole_numbers = history.epochs > 1 or not steps
         self.plot.mark(history.best_epoch or None, f"best: {history.best_epoch:,}")
+        unscored = self._quantity == "score" and history.epochs and not history.score_name
+        absence = _UNSCORED if unscored else "The curves will be drawn here."
+        self.plot.show_placeholder("" if self.plot.series else absence)
 
     def _figures(self, history: History) -> list[str]:
         progress, live = self._trainer.progress, self._trainer.is_active
@@ -137,7 +147,9 @@ class TrainPage(Page):
         if trainer.error:
             return trainer.error, "error"
         if trainer.is_active:
-            return trainer.activity, "info"
+            return trainer.activity + " Press Stop again to end without a model." * (
+                trainer.phase == "stopping"
+            ), "info"
         if run is None:
             return "Press Train. The starter network and these settings suit most data.", "info"
         if run.evaluation is None:

@@ -117,8 +117,10 @@ def clear(layout: QLayout) -> None:
             widget.deleteLater()
 
 
-def button(text: str, pressed: Callable[[], object]) -> QPushButton:
+def button(text: str, pressed: Callable[[], object], tip: str = "", role: str = "") -> QPushButton:
     widget = QPushButton(text.replace("&", "&&"))
+    widget.setToolTip(as_html(tip))
+    widget.setProperty("role", role)
     widget.clicked.connect(lambda: pressed())
     return widget
 
@@ -223,6 +225,7 @@ class Notice(QFrame):
         close = QToolButton()
         close.setIcon(icon("close"))
         close.setAccessibleName("Dismiss")
+        close.setToolTip("Dismiss")
         close.clicked.connect(self.dismiss)
         self.setLayout(line(self._text, self._buttons, *[close] * closable, grow=self._text, margin=8))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QGridLayout, QLabel, QWidget
 
 from layerwright.core.errors import LayerwrightError
 from layerwright.core.properties import Property, Record
+from layerwright.data import ReadOptions
 from layerwright_app.widgets.basics import Choice, Field, as_html, clear, in_words, label
 
 _ROWS_PER_FIELD = 4
@@ -41,6 +42,8 @@ class RecordForm(QWidget):
         """Narrows the choices of some properties."""
         self.hints: dict[str, str] = {}
         """What an empty field means, for properties where `unset` doesn't say it."""
+        self.idle: Collection[str] = ()
+        """Properties that make no difference just now. They are hidden while they have their defaults."""
         self._record: Record | None = None
         self._with_help, self._leave_out, self._first, self._unset = with_help, leave_out, first, unset
         self._folded, self._unfolded = folded, False
@@ -61,8 +64,9 @@ class RecordForm(QWidget):
             worked_out = getattr(decided, name, None)
             unset = self._unset if worked_out is None else f"{self._unset}: {field.format(worked_out)}"
             self.errors[name].hide()
-            for widget in self._rows[name] if name in self._folded else ():
-                widget.setVisible(self._unfolded or value != field.default)
+            hidden = value == field.default and (name in self.idle or (name in self._folded and not self._unfolded))
+            for widget in self._rows[name]:
+                widget.setHidden(hidden)
             if isinstance(editor, QCheckBox):
                 editor.setChecked(value)
             elif isinstance(editor, Choice):
@@ -142,3 +146,14 @@ class RecordForm(QWidget):
         self.errors[name].hide()
         if record != self._record:
             self.edited.emit(record, name)
+
+
+class ReadingForm(RecordForm):
+    """Leaves out the options that don't apply to the file as it was read."""
+
+    def __init__(self) -> None:
+        super().__init__(unset="auto")
+
+    def show_record(self, record: Record, decided: Record | None = None) -> None:
+        self.idle = decided.idle if isinstance(decided, ReadOptions) else ()
+        super().show_record(record, decided)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -17,7 +18,7 @@ from layerwright.data.outputs import write_rows
 from layerwright.data.timeline import DAY
 from layerwright.tasks.views import Bars, Chart, Style, Trace
 from layerwright_app.theme import COLOURS, SERIES, THEME
-from layerwright_app.widgets.basics import as_html
+from layerwright_app.widgets.basics import as_html, column, label
 from layerwright_app.widgets.numbers import figure
 
 SAVE_FILTER = "PNG image (*.png);;SVG drawing (*.svg);;CSV table (*.csv)"
@@ -26,6 +27,7 @@ Rows = tuple[Sequence[str], Sequence[Sequence[object]]]
 """A header, and the rows below it."""
 
 _MOST_BARS = 256
+_NARROW_DECADES = 0.6
 _LEGEND_INDENT = 48
 
 
@@ -84,9 +86,18 @@ class _Axis(pg.AxisItem):
         ticks = [round(value / spacing) * spacing for value in values]
         return ["" if self.whole_numbers and round(tick, 6) % 1 else f"{tick:,.10g}" for tick in ticks]
 
+    def logTickValues(self, minVal: float, maxVal: float, size: float, stdTicks: object) -> Any:
+        """Within a narrow range there may be no whole multiple of a power of ten, so the ticks are even instead."""
+        if not 0 < maxVal - minVal < _NARROW_DECADES or max(abs(minVal), abs(maxVal)) > 30:
+            return super().logTickValues(minVal, maxVal, size, stdTicks)
+        low, high = 10.0**minVal, 10.0**maxVal
+        step = self.tickSpacing(low, high, size)[0][0]
+        step /= 2 if high - low < 3 * step else 1
+        return [(None, np.log10(np.arange(np.ceil(low / step), high / step) * step).tolist())]
+
     def logTickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         """Labels only 1, 2 and 5 of each decade where there are many, in plain figures."""
-        texts = [f"{10.0**value:.3g}" for value in values]
+        texts = [f"{10.0**value:.4g}" for value in values]
         crowded = abs(self.range[1] - self.range[0]) > 1
         return [text if not crowded or f"{float(text):e}"[0] in "125" else "" for text in texts]
 
@@ -231,9 +242,12 @@ class CurvePlot(Plot):
     def __init__(self, name: str, y_title: str) -> None:
         super().__init__(name, "Epoch", y_title)
         self.getAxis("bottom").whole_numbers = True
-        self.marker = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.04})
+        self.marker = pg.InfiniteLine(movable=False, label="", labelOpts={"position": 0.96})
         self.marker.hide()
         self.addItem(self.marker, ignoreBounds=True)
+        self.placeholder = label("", "muted", wrap=True)
+        self.placeholder.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.viewport().setLayout(column(self.placeholder, margin=40))
         self.scene().sigMouseMoved.connect(self._hover)
         THEME.changed.connect(self._restyle_marker)
         self._restyle_marker()
@@ -244,10 +258,16 @@ class CurvePlot(Plot):
             self.marker.setValue(x)
             self.marker.label.setFormat(text)
 
+    def show_placeholder(self, text: str) -> None:
+        """In place of axes with nothing on them."""
+        self.placeholder.setText(text)
+        self.placeholder.setVisible(bool(text))
+        self.getPlotItem().setVisible(not text)
+
     def _hover(self, position: QPointF) -> None:
         x = self.getViewBox().mapSceneToView(position).x()
         epoch = round(x)
-        values = [f"{each.name} {figure(each.y[epoch - 1])}" for each in self.series if 1 <= epoch <= len(each.y)]
+        values = [f"{each.name} {figure(y)}" for each in self.series for y in each.y[each.x == epoch][:1]]
         self.hovered.emit("  ·  ".join([f"Epoch {epoch:,}", *values]) if values else "")
 
     def _restyle_marker(self) -> None:

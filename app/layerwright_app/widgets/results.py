@@ -17,6 +17,8 @@ from layerwright_app.widgets.gallery import GalleryView
 from layerwright_app.widgets.plots import BarPlot, Plot
 from layerwright_app.widgets.tables import RowsView
 
+_MOST_WRAPPED_ROWS = 100
+
 
 class _Switch(QWidget):
     """A row of buttons, one of which is down."""
@@ -140,5 +142,6 @@ def _chart(view: Chart) -> QWidget:
 def _listing(view: Listing) -> QWidget:
     rows = RowsView(view.title, numbered=False)
     rows.show_text(view.header, view.rows)
-    rows.horizontalHeader().setStretchLastSection(True)
+    if len(view.rows) <= _MOST_WRAPPED_ROWS:
+        rows.wrap_long_cells()
     return rows

@@ -5,9 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from layerwright_app.theme import COLOURS
+from layerwright_app.widgets.basics import as_html
 
 Index = QModelIndex | QPersistentModelIndex
 Fetch = Callable[[int, int], Sequence[Sequence[str]]]
@@ -18,8 +20,11 @@ TOP = QModelIndex()
 DISPLAY, BACKGROUND = Role.DisplayRole, Role.BackgroundRole
 
 _BLOCK_ROWS = 100
+_ROW_PADDING = 10
 _MEASURED_ROWS = 20
-_MAX_CELL_LENGTH = 300
+_MEASURED_COLUMNS = 200
+_MAX_CELL_LENGTH = 600
+_LONG_CELL, _LONG_WIDTH = 25, 170
 
 
 class TextModel(QAbstractTableModel):
@@ -48,6 +53,8 @@ class _RowsModel(TextModel):
         if role == DISPLAY:
             block, row = divmod(index.row(), _BLOCK_ROWS)
             return self.block(block)[row][index.column()][:_MAX_CELL_LENGTH]
+        if role == Role.ToolTipRole and len(text := self.data(index)) > _LONG_CELL:
+            return as_html(text)
         if role == BACKGROUND and self.names[index.column()] in self.stressed:
             return COLOURS["accent_soft"]
         return None
@@ -63,7 +70,7 @@ def plain_view(view: QTableView, name: str) -> None:
     view.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
     view.horizontalHeader().setHighlightSections(False)
     view.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-    view.verticalHeader().setDefaultSectionSize(view.fontMetrics().height() + 10)
+    view.verticalHeader().setDefaultSectionSize(view.fontMetrics().height() + _ROW_PADDING)
 
 
 class RowsView(QTableView):
@@ -71,6 +78,8 @@ class RowsView(QTableView):
         super().__init__()
         plain_view(self, name)
         self._padding = padding
+        self._long: dict[int, int] = {}
+        """The columns whose text is cut short, and the width that each would need."""
         self.rows = _RowsModel(self)
         self.setModel(self.rows)
         self.verticalHeader().setVisible(numbered)
@@ -81,9 +90,38 @@ class RowsView(QTableView):
         self.rows.block = lru_cache(16)(lambda block: fetch(block * _BLOCK_ROWS, _BLOCK_ROWS))
         self.rows.endResetModel()
         first, metrics = self.rows.block(0)[:_MEASURED_ROWS], self.fontMetrics()
-        for index, name in enumerate(names):
+        self._long = {}
+        for index, name in enumerate(names[:_MEASURED_COLUMNS]):
             longest = max([name, *(row[index] for row in first)], key=len)
-            self.setColumnWidth(index, min(260, metrics.horizontalAdvance(longest[:60]) + self._padding))
+            width = metrics.horizontalAdvance(longest[:_MAX_CELL_LENGTH]) + self._padding
+            self.setColumnWidth(index, min(_LONG_WIDTH, width))
+            if width > _LONG_WIDTH:
+                self._long[index] = width
+        self._share_width()
+
+    def wrap_long_cells(self) -> None:
+        """For a few rows only, since each is measured."""
+        if self._long:
+            self.setWordWrap(True)
+            self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+            self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+
+    def sizeHintForRow(self, row: int) -> int:
+        return super().sizeHintForRow(row) + _ROW_PADDING
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_width()
+
+    def _share_width(self) -> None:
+        """Gives what the other columns leave to those of long text."""
+        if self._long:
+            others = self.horizontalHeader().length() - sum(map(self.columnWidth, self._long))
+            room, count = self.viewport().width() - others, len(self._long)
+            for done, (index, wanted) in enumerate(sorted(self._long.items(), key=lambda pair: pair[1])):
+                width = min(wanted, max(_LONG_WIDTH, room // (count - done)))
+                self.setColumnWidth(index, width)
+                room -= width
 
     def show_text(self, names: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         self.show_rows(names, len(rows), lambda start, count: rows[start : start + count])

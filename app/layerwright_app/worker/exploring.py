@@ -37,8 +37,7 @@ def rereader(run: Run, path: Path, reading: ReadOptions) -> Callable[[], Table]:
         with explained(path):
             if stamp() != scored:
                 raise DataError(f"{path} has changed since it was scored. Choose it again.")
-        inputs = [column.name for column in Project.open(run.project_path).columns if column.role == "input"]
-        return read_table(path, find_task(run.task).reading(reading, path), inputs)
+        return read_table(path, find_task(run.task).reading(reading, path), run.input_names())
 
     scored = stamp()
     return read

@@ -17,6 +17,7 @@ from layerwright.training import Progress
 from layerwright.workflows import Project, Run
 from layerwright.workflows.moves import Histogram, Placed, move_model, place_model, weight_histograms
 from layerwright.workflows.precisions import Comparison, compare_held_out, compare_precisions
+from layerwright.workflows.saved_models import SavedModel
 from layerwright_app.worker.process import Link
 
 # Reports start quickly and then slow down, since redrawing takes a core from training.
@@ -91,6 +92,10 @@ def train(project: Project, runs_folder: Path, resume: bool, link: Link) -> Path
     return run.folder
 
 
+def open_model(folder: Path, link: Link) -> SavedModel:
+    return SavedModel.at(folder)
+
+
 def evaluate(project: Project, run: Run, path: Path, reading: ReadOptions, link: Link) -> Evaluation:
     return run.model(**dict(project.compute)).evaluate(path, **dict(reading))
 
@@ -135,8 +140,8 @@ def move(folder: Path, compute: ComputeSettings, target: StorageState, out: Path
     return move_model(folder, compute, target, out)
 
 
-def save_compact(run: Run, format: str, folder: Path, link: Link) -> None:
-    run.model(device="cpu").quantize(format).save(folder, overwrite=True)
+def save_compact(run: Run, format: str, calibrate: Path | None, folder: Path, link: Link) -> None:
+    run.model(device="cpu").quantize(format, calibrate).save(folder, overwrite=True)
 
 
 def save_model(run: Run, folder: Path, link: Link) -> None:

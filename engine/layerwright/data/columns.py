@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -130,7 +130,9 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
     useless = why_useless(table, column.name, column.kind)
     notes = (useless,) if useless else ()
     if column.kind == "text":
-        return _summarise_text(table.texts(column.name), notes)
+        summary = _summarise_text(table.texts(column.name), notes)
+        # Blank lines are part of a plain text.
+        return replace(summary, missing=0) if table.options.separator == "none" else summary
     if column.kind not in ("number", "date"):
         categories = table.categories(column.name)
         counts = dict(zip(categories.levels, np.bincount(categories.codes).tolist(), strict=True))

@@ -43,6 +43,13 @@ class ReadOptions(Record):
             else value
         )
 
+    @property
+    def idle(self) -> set[str]:
+        """The options that make no difference to a file for which these were decided."""
+        if self.separator == "none":
+            return set(self.properties()) - {"encoding", "separator"}
+        return {name for name in ("sheet", "encoding", "separator") if getattr(self, name) is None}
+
     def check(self) -> None:
         try:
             " ".encode(self.encoding or "utf-8")

@@ -74,3 +74,5 @@ class Progress:
     seconds_left: float = 0.0
     validation_score: float = nan
     score_name: str = ""
+    epoch_share: float = 1.0
+    """How much of the epoch is done. `loss` is the mean over that part."""

@@ -202,6 +202,7 @@ class Loop(ABC):
                 best_epoch=history.best_epoch,
                 samples_per_second=history.samples / seconds,
                 seconds_left=seconds * (1 - fraction) / max(fraction, 1e-9),
+                epoch_share=1.0 if ended else self.step / len(self.losses),
             )
         )
         # A listener that holds the run has paused it, which takes nothing from a time budget.

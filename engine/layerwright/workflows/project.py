@@ -127,6 +127,10 @@ class Project:
 
     def read_table(self) -> Table:
         """Opens the project's data. To read it otherwise, or from elsewhere, see `with_table`."""
+        return self.read_checked_table()[0]
+
+    def read_checked_table(self) -> tuple[Table, bool]:
+        """The same, and whether the data is still as the project knew it."""
         if self.data is None:
             raise DataError("This project has no data file. Open a table first.")
         state = self.data.state()
@@ -134,7 +138,8 @@ class Project:
             raise DataError(
                 f"The project's data, {self.data.path}, is missing. Locate it in the window, or use --data."
             )
-        return read_table(self.data.path, self.data.reading, decided=self.data.decided if state == "same" else None)
+        same = state == "same"
+        return read_table(self.data.path, self.data.reading, decided=self.data.decided if same else None), same
 
     def with_data_at(self, path: PathLike) -> "Project":
         """With the data file in another place. Nothing is read; `data.state()` says whether it is the same file."""

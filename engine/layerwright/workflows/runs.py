@@ -87,6 +87,11 @@ class Run:
         """Loads the model; takes the options of `load`."""
         return replace(load(self.model_folder, **compute), history=self.history, evaluation=self.evaluation)
 
+    def input_names(self) -> list[str]:
+        from layerwright.workflows.project import Project
+
+        return [column.name for column in Project.open(self.project_path).columns if column.role == "input"]
+
     def held_out_rows(self) -> tuple[Table, np.ndarray]:
         """The data, and the rows of it that the run was scored on."""
         from layerwright.workflows.project import Project
@@ -174,9 +179,9 @@ def move_runs(source: PathLike, destination: PathLike, *, keep: bool = False) ->
 
 def with_current_data(project: "Project") -> tuple["Project", Table, tuple[str, ...]]:
     """The project on its data as that is now, the data, and a note if it has changed."""
-    table = project.read_table()
+    table, same = project.read_checked_table()
     assert project.data is not None
-    if project.data.state() != "changed":
+    if same:
         return project, table, ()
     note = f"{project.data.path} has changed since the project was made; training on it as it is now."
     return project.replace(data=project.data.of(table)), table, (note,)

@@ -1,5 +1,6 @@
 """A search as it is kept: a numbered folder with its settings, and a file for each trial."""
 
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from layerwright.core.errors import FileError, PropertyError
-from layerwright.core.files import PathLike, read_document, write_document
+from layerwright.core.files import PathLike, read_document, write_document, writing
 from layerwright.data.options import counted
 from layerwright.graph import Graph
 from layerwright.model.model import first_fault
@@ -18,7 +19,7 @@ from layerwright.tasks.results import aligned, format_score
 from layerwright.tasks.views import Chart, Trace
 from layerwright.training import TrainingSettings
 from layerwright.workflows.project import Project
-from layerwright.workflows.runs import numbered_folders, with_current_data
+from layerwright.workflows.runs import new_numbered_folder, numbered_folders, with_current_data
 from layerwright.workflows.searching.settings import SearchSettings
 from layerwright.workflows.searching.space import with_design
 from layerwright.workflows.searching.trials import LOSS, Trial
@@ -217,6 +218,14 @@ def list_searches(where: Project | PathLike, *, with_trials: bool = True) -> lis
         with suppress(FileError):
             searches.append(Search.open(path, with_trials=with_trials))
     return sorted(searches, key=lambda each: each.taken_up)
+
+
+def move_searches(source: Path, destination: Path) -> None:
+    """Behind any that the destination has, as when a project is first saved."""
+    for found in list_searches(source, with_trials=False):
+        with writing(folder := new_numbered_folder(destination)):
+            shutil.copytree(found.folder, folder, dirs_exist_ok=True)
+            shutil.rmtree(found.folder)
 
 
 def _with_inputs(project: Project, among: Collection[str], kept: Collection[str]) -> Project:
