@@ -2,6 +2,7 @@
 
     python benchmarks/window.py [--rows N] [--seconds S] [--json]
 
+The first point, stalls and Stop are timed for a table, a folder of images and a text.
 Run it on an idle machine, on a real display or under `xvfb-run`. It uses generated data and a temporary home folder.
 """
 
@@ -115,6 +116,34 @@ def measure_training(window: Any, folder: Path, seconds: float) -> dict[str, flo
     }
 
 
+def measure_example(window: Any, title: str, kind: str, folder: Path) -> dict[str, float]:
+    """For data whose epochs take seconds. A first run fills the kernel cache, and isn't counted."""
+    from layerwright_resources.examples import EXAMPLES
+
+    document, trainer, plot = window.document, window.trainer, window.train.plot
+    example = next(each for each in EXAMPLES if each.title == title)
+    example.write(path := folder / f"{title}{example.suffix}")
+    document.open_data(path)
+    loading_stall = wait(lambda: not document.is_busy and not document.background.busy)[1]
+    for _ in range(2):
+        began = perf_counter()
+        window.start_training()
+        first_stall = wait(lambda: plot.series or not trainer.is_active)[1]
+        first_point = perf_counter() - began
+        stall = wait(lambda: trainer.progress.epoch > 1 or not trainer.is_active)[1]
+        trainer.stop()
+        stop, last_stall = wait(lambda: not trainer.is_active)
+        if trainer.error:
+            raise SystemExit(trainer.error)
+        document.run.delete()
+        document.load_runs()
+    return {
+        f"{kind}: first point of a curve (s)": first_point,
+        f"{kind}: longest stall (s)": max(loading_stall, first_stall, stall, last_stall),
+        f"{kind}: Stop, to a scored model (s)": stop,
+    }
+
+
 def measure_drawing(window: Any) -> dict[str, float]:
     from layerwright.layers import Dense
     from layerwright_app.widgets.plots import Series
@@ -178,6 +207,8 @@ def main() -> None:
         window = open_window(home_folder())
         figures |= measure_training(window, folder, options.seconds)
         figures |= measure_drawing(window)
+        figures |= measure_example(window, "Shapes", "Images", folder)
+        figures |= measure_example(window, "Fables", "Text", folder)
         figures |= measure_loading(window, large, options.rows)
         window.document.close_project()
         window.close()

@@ -23,12 +23,9 @@ _PAUSE_MILLISECONDS = 150
 class Header(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.task, self.notice = (
-            Choice("Task", _TASK_TITLES),
-            Notice(),
-        )
+        self.task, self.notice = Choice("Task", _TASK_TITLES), Notice()
         self.task.setToolTip("What kind of answer the network gives")
-        self.task.picked.connect(self._choose_task)
+        self.task.picked.connect(self.document.change_task)
         self.target = Choice("Target")
         self.target.setToolTip("The column that the network learns to predict")
         self.target.picked.connect(self._choose_target)
@@ -80,9 +77,6 @@ class Header(Page):
             self.document.edit_with_table(
                 "Choose the target", lambda project, table: project.with_targets(table, [name] if name else [])
             )
-
-    def _choose_task(self, task: str) -> None:
-        self.document.edit_with_table("Change the task", lambda project, table: project.with_task(table, task))
 
     def _choose_compute(self, name: str, value: str) -> None:
         self.document.edit(f"Change the {name}", compute=self.document.project.compute.replace(**{name: value}))

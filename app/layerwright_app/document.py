@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from layerwright.core.errors import LayerwrightError
-from layerwright.data import ReadOptions, Table, guess_columns, read_table
+from layerwright.data import Column, ReadOptions, Table, guess_columns, read_table
 from layerwright.graph import Problem
 from layerwright.tasks import Prepared
 from layerwright.workflows import DataFile, Project, Run, list_runs, move_runs
@@ -31,6 +31,8 @@ class State:
     project: Project
     table: Table | None = None
     error: str = ""
+    task_change: tuple[tuple[Column, ...], ...] = ()
+    """The columns before and after the latest changes of task."""
 
     @property
     def data_decisions(self) -> object:
@@ -53,6 +55,16 @@ def _glance(path: Path, reading: ReadOptions, state: State) -> State:
 
 def _with_table(change: Callable[[Project, Table], Project], state: State) -> State:
     return replace(state, project=change(state.project, state.table)) if state.table else state
+
+
+def _with_task(task: str, state: State) -> State:
+    """A task may ignore columns or drop the target. Going on to another task starts from before that."""
+    project = state.project
+    if state.table is None or task == project.task:
+        return state
+    before = state.task_change[0] if project.columns in state.task_change[1:] else project.columns
+    project = project.replace(columns=before).with_task(state.table, task)
+    return replace(state, project=project, task_change=(before, project.columns))
 
 
 def _fit(state: State) -> State:
@@ -198,8 +210,8 @@ class Document(QObject):
             if earlier_runs and self.project.runs_folder:
                 move_runs(earlier_runs, self.project.runs_folder, keep=True)
         finally:
-            self.load_runs()
             self.keep_searches()
+            self.load_runs()
             self.write_autosave()
             self._announce()
 
@@ -226,6 +238,9 @@ class Document(QObject):
     def edit_with_table(self, text: str, change: Callable[[Project, Table], Project]) -> None:
         """An edit that reads the table, and so is made in the background."""
         self._queue(text, partial(_with_table, change))
+
+    def change_task(self, task: str) -> None:
+        self._queue("Change the task", partial(_with_task, task))
 
     def read_data(self, text: str, path: Path | None = None, reading: ReadOptions | None = None) -> None:
         """Reads the data again: from another place, with other options, or as it is now."""

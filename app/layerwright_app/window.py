@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, QTimer, QUrl
 from PySide6.QtGui import QAction, QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QStackedWidget, QToolButton
+from PySide6.QtWidgets import QApplication, QMainWindow, QSizePolicy, QSplitter, QStackedWidget, QToolButton
 
 from layerwright.graph.script import as_python
 from layerwright.workflows import PROJECT_SUFFIX
@@ -38,6 +38,7 @@ from layerwright_app.widgets.plots import SAVE_FILTER, Plot
 from layerwright_app.worker.client import Worker
 
 _MESSAGE_MILLISECONDS = 4000
+_LEAST_PAGE_SIZE, _LEAST_TAB_HEIGHT = QSize(960, 440), 44
 
 
 class Window(QMainWindow):
@@ -96,6 +97,10 @@ class Window(QMainWindow):
         for tab in self.tabs.values():
             tab.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
             tab.setIconSize(QSize(24, 24))
+            tab.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+            tab.setMinimumHeight(_LEAST_TAB_HEIGHT)
+        # A long notice or a crowded page squeezes what is there, and never makes the window outgrow the screen.
+        self._stack.setMinimumSize(_LEAST_PAGE_SIZE)
         self._rail = holding(column(*self.tabs.values(), None, spacing=4))
         body = row(self._rail, self._stack, grow=self._stack)
         notices = (self.files.recovery_notice, self.files.notice)

@@ -40,7 +40,7 @@ def test_searching_stopping_adopting_and_undoing(opened, new_user, tmp_path):
     user.press(Qt.Key.Key_Z, CONTROL)
     assert user.project == before and user.document.is_modified
     user.save_as(path)
-    assert not user.document.is_modified
+    assert not user.document.is_modified and searcher.shown.trials == found.trials
     user.leave()
 
     again = new_user()

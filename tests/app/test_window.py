@@ -21,10 +21,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from layerwright.training import Progress
 from layerwright_app import dialogs, system
 from layerwright_app.actions import ACTIONS
 from layerwright_app.theme import COLOURS, THEME
-from tests.app.user import type_into, write_table
+from layerwright_app.worker.jobs import Report
+from tests.app.user import pick, type_into, write_table
 
 linux_only = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="Other systems ship what Qt needs.")
 
@@ -166,3 +168,39 @@ def test_without_a_display_the_command_says_so_instead_of_aborting():
     command = [sys.executable, "-c", "from layerwright.cli import main; raise SystemExit(main([]))"]
     result = subprocess.run(command, env=bare, capture_output=True, text=True)
     assert result.returncode == 2 and "There is no display" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_long_notice_does_not_enlarge_the_window(opened):
+    opened.window.files.notice.say("Something went wrong. " * 40)
+    opened.settle()
+    assert (opened.window.width(), opened.window.height()) == (1280, 720)
+
+
+def test_looking_through_the_tasks_leaves_the_project_as_it_was(opened):
+    before, choice = opened.project, opened.window.header.task
+    for title in ("Language modelling", "Object detection", "Anomaly detection", choice.currentText()):
+        pick(choice, title)
+        opened.settle()
+    assert opened.project == before
+
+
+def test_a_wide_table_shows_its_last_cell(user, tmp_path):
+    rows = [
+        [f"c{column}" for column in range(130)],
+        *([str(row * column) for column in range(130)] for row in range(120)),
+    ]
+    (tmp_path / "wide.csv").write_text("\n".join(map(",".join, rows)))
+    user.drop(tmp_path / "wide.csv")
+    assert user.window.data.preview.rows.index(119, 129).data() == str(119 * 129)
+
+
+def test_the_running_loss_is_drawn_before_an_epoch_ends(opened, monkeypatch):
+    window, submitted = opened.window, []
+    monkeypatch.setattr(window.worker, "submit", submitted.append)
+    opened.start_training()
+    assert window.train.plot.placeholder.isVisible()
+    for share, mean in ((0.25, 4.0), (0.5, 3.0)):
+        submitted[0].report(Report(Progress("step", epoch=1, loss=mean, epoch_share=share)))
+    (steps,) = window.train.plot.series
+    submitted[0].done(None)
+    assert (steps.x.tolist(), steps.y.tolist()) == ([0.25, 0.5], [4.0, 2.0])

@@ -30,10 +30,12 @@ def _font(pixels: int, *, bold: bool = False) -> QFont:
 
 
 def _main_settings(layer: Layer) -> str:
-    """The first property and those that were changed. A choice speaks for itself."""
+    """The first property and those that were changed, but for how weights start. A choice speaks for itself."""
     texts = dict.fromkeys(layer.to_strings()[:1] + layer.to_strings(changed_only=True))
     pairs = (text[:80].split("=", 1) for text in texts if text != "frozen=true")
-    return " · ".join(value if layer.properties()[name].choices else f"{name} {value}" for name, value in pairs)
+    return " · ".join(
+        value if layer.properties()[name].choices else f"{name} {value}" for name, value in pairs if name != "init"
+    )
 
 
 class Card(QGraphicsItem):

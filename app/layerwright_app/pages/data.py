@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTabWidget
 
@@ -24,6 +25,13 @@ _OWN_TABS = 2
 
 class _Chance(Record):
     seed: int = prop(0, "Decides the split and the network's first weights.", ge=0, lt=2**63)
+
+
+def _cells(table: Table, start: int, count: int, columns: slice) -> list[tuple[str, ...]]:
+    """Fetching all of many thousand columns would take seconds."""
+    if (names := table.names[columns]) == table.names:
+        return table.rows(start, count)
+    return table.rows_at(np.arange(start, min(start + count, table.row_count)), names)
 
 
 class DataPage(Page):
@@ -73,7 +81,10 @@ class DataPage(Page):
         )
         if table is not self._shown_table:
             self._shown_table = table
-            self.preview.show_rows(*((table.names, table.row_count, table.rows) if table else ((), 0, lambda *_: [])))
+            if table:
+                self.preview.show_blocks(table.names, table.row_count, partial(_cells, table))
+            else:
+                self.preview.show_text((), [])
         self.preview.stress(project.targets)
         for form in (self.task_settings, self.split, self.chance):
             form.setEnabled(table is not None)

@@ -36,7 +36,7 @@ class ModelPage(Page):
         self.choice, self.stale, self.notice = Choice("Model"), Notice(), Notice()
         self.choice.setMinimumContentsLength(24)
         self.choice.setToolTip("The run whose model is used")
-        self.choice.picked.connect(lambda index: self.document.show_run(self.document.runs[index]))
+        self.choice.picked.connect(self._choose_run)
         self.reading = ReadingForm()
         self.reading.edited.connect(self._read_again)
         self._reading_card = card(label("Reading", "heading"), self.reading, None)
@@ -65,11 +65,14 @@ class ModelPage(Page):
             self.choice.offer({0: f"{saved.name}: {saved.parameters:,} parameters"}, 0)
         else:
             self.choice.offer(options, run and document.runs.index(run))
-        self.choice.setEnabled(saved is None)
         is_stale = run and not saved and run.fingerprint != document.project.fingerprint
         self.stale.say(_STALE if is_stale else "", "warning")
         if run != self.run or (self.path and self._follows_precision and document.project.compute != self._compute):
             self._apply()
+
+    def _choose_run(self, index: int) -> None:
+        if self.document.runs:
+            self.document.show_run(self.document.runs[index])
 
     def choose_file(self) -> None:
         if path := self.context.files.choose_data("Choose the data"):

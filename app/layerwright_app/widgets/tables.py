@@ -13,16 +13,17 @@ from layerwright_app.widgets.basics import as_html
 
 Index = QModelIndex | QPersistentModelIndex
 Fetch = Callable[[int, int], Sequence[Sequence[str]]]
+FetchBlock = Callable[[int, int, slice], Sequence[Sequence[str]]]
+"""The same, for some of the columns."""
 Role = Qt.ItemDataRole
 
 TOP = QModelIndex()
 # Looked up once: a view asks for several roles of every cell that it paints.
 DISPLAY, BACKGROUND = Role.DisplayRole, Role.BackgroundRole
 
-_BLOCK_ROWS = 100
+_BLOCK_ROWS = _BLOCK_COLUMNS = 100
 _ROW_PADDING = 10
 _MEASURED_ROWS = 20
-_MEASURED_COLUMNS = 200
 _MAX_CELL_LENGTH = 600
 _LONG_CELL, _LONG_WIDTH = 25, 170
 
@@ -46,13 +47,13 @@ class TextModel(QAbstractTableModel):
 
 
 class _RowsModel(TextModel):
-    block: Callable[[int], Sequence[Sequence[str]]]
+    block: Callable[[int, int], Sequence[Sequence[str]]]
     stressed: Sequence[str] = ()
 
     def data(self, index: Index, role: int = DISPLAY) -> Any:
         if role == DISPLAY:
-            block, row = divmod(index.row(), _BLOCK_ROWS)
-            return self.block(block)[row][index.column()][:_MAX_CELL_LENGTH]
+            (down, row), (across, column) = divmod(index.row(), _BLOCK_ROWS), divmod(index.column(), _BLOCK_COLUMNS)
+            return self.block(down, across)[row][column][:_MAX_CELL_LENGTH]
         if role == Role.ToolTipRole and len(text := self.data(index)) > _LONG_CELL:
             return as_html(text)
         if role == BACKGROUND and self.names[index.column()] in self.stressed:
@@ -85,13 +86,21 @@ class RowsView(QTableView):
         self.verticalHeader().setVisible(numbered)
 
     def show_rows(self, names: Sequence[str], count: int, fetch: Fetch) -> None:
+        whole = lru_cache(2)(fetch)
+        self.show_blocks(names, count, lambda start, size, part: [row[part] for row in whole(start, size)])
+
+    def show_blocks(self, names: Sequence[str], count: int, fetch: FetchBlock) -> None:
+        def block(down: int, across: int) -> Sequence[Sequence[str]]:
+            left = across * _BLOCK_COLUMNS
+            return fetch(down * _BLOCK_ROWS, _BLOCK_ROWS, slice(left, left + _BLOCK_COLUMNS))
+
         self.rows.beginResetModel()
         self.rows.names, self.rows.row_count = names, count
-        self.rows.block = lru_cache(16)(lambda block: fetch(block * _BLOCK_ROWS, _BLOCK_ROWS))
+        self.rows.block = lru_cache(16)(block)
         self.rows.endResetModel()
-        first, metrics = self.rows.block(0)[:_MEASURED_ROWS], self.fontMetrics()
+        first, metrics = self.rows.block(0, 0)[:_MEASURED_ROWS], self.fontMetrics()
         self._long = {}
-        for index, name in enumerate(names[:_MEASURED_COLUMNS]):
+        for index, name in enumerate(names[:_BLOCK_COLUMNS]):
             longest = max([name, *(row[index] for row in first)], key=len)
             width = metrics.horizontalAdvance(longest[:_MAX_CELL_LENGTH]) + self._padding
             self.setColumnWidth(index, min(_LONG_WIDTH, width))
