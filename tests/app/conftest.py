@@ -51,6 +51,7 @@ def answers(monkeypatch):
     monkeypatch.setattr(dialogs, "ask", answers.ask)
     monkeypatch.setattr(dialogs, "file_to_open", answers.file)
     monkeypatch.setattr(dialogs, "file_to_save", answers.file)
+    monkeypatch.setattr(dialogs, "folder_to_open", answers.file)
     return answers
 
 

@@ -36,7 +36,7 @@ def test_cells_thresholds_and_the_report(opened, tmp_path):
         matrix = show_tab(page.views, "Confusion")
         click_cell(matrix.cells, 1, 1)
         user.settle()
-        data, shown = read_rows(other or user.project.data.path), matrix.samples.rows.block(0)
+        data, shown = read_rows(other or user.project.data.path), matrix.samples.rows.block(0, 0)
         assert len(shown) == matrix.matrix.counts[1, 1] and matrix.caption.text().endswith("wide predicted as wide")
         assert all(data[int(row[0])][3] == "wide" and data[int(row[0])][0] == row[1] for row in shown)
     for suffix in ("svg", "csv"):

@@ -34,7 +34,9 @@ def _main_settings(layer: Layer) -> str:
     texts = dict.fromkeys(layer.to_strings()[:1] + layer.to_strings(changed_only=True))
     pairs = (text[:80].split("=", 1) for text in texts if text != "frozen=true")
     return " · ".join(
-        value if layer.properties()[name].choices else f"{name} {value}" for name, value in pairs if name != "init"
+        value if layer.properties()[name].choices else f"{name} {value}"
+        for name, value in pairs
+        if name != "initializer"
     )
 
 
