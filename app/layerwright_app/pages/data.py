@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTabWidget
 
 from layerwright.core.properties import Record, prop
+from layerwright.core.seeds import SEED_LIMIT
 from layerwright.data import ReadOptions, Table
 from layerwright.data.options import counted
 from layerwright.data.readers import has_reading_options
@@ -24,7 +25,7 @@ _OWN_TABS = 2
 
 
 class _Chance(Record):
-    seed: int = prop(0, "Decides the split and the network's first weights.", ge=0, lt=2**63)
+    seed: int = prop(0, "Decides the split and the network's first weights.", ge=0, lt=SEED_LIMIT)
 
 
 def _cells(table: Table, start: int, count: int, columns: slice) -> list[tuple[str, ...]]:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from layerwright.pretrained import NotDownloaded, download
+from layerwright.tasks.base import pretrained_in
 from layerwright_app.pages.base import Context, Page
 from layerwright_app.widgets.basics import Notice, column
 from layerwright_app.worker.client import Job
@@ -24,7 +25,7 @@ class DownloadOffer(Page):
 
     @property
     def _name(self) -> str:
-        return getattr(self.document.project.task_settings, "pretrained", None) or ""
+        return pretrained_in(self.document.project.task_settings) or ""
 
     def redraw(self) -> None:
         name, (failed, why) = self._name, self._failure

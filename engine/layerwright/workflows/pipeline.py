@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from layerwright.core.errors import LayerwrightError, PropertyError
-from layerwright.core.seeds import checked_seed as check_seed  # noqa: F401
 from layerwright.data import Table
 from layerwright.data.options import counted
 from layerwright.model import Model

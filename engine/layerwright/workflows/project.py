@@ -15,6 +15,7 @@ from pydantic import FiniteFloat, TypeAdapter
 from layerwright.core.devices import ComputeSettings
 from layerwright.core.errors import DataError, FileError, LayerwrightError, PropertyError
 from layerwright.core.files import PathLike
+from layerwright.core.seeds import checked_seed
 from layerwright.data import (
     Column,
     Kind,
@@ -31,9 +32,10 @@ from layerwright.graph import Graph, Problem
 from layerwright.model.model import first_fault
 from layerwright.pretrained import anchored
 from layerwright.tasks import Prepared, Task, TaskSettings, find_task, guess_task, task_without_target
+from layerwright.tasks.base import pretrained_in
 from layerwright.training import TrainingSettings
 from layerwright.workflows.ensembles import as_ensemble
-from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop, check_seed
+from layerwright.workflows.pipeline import Hooks, OnProgress, ShouldStop
 from layerwright.workflows.project_file import PROJECT_SUFFIX, ProjectFile, file_checksum, relative_path
 from layerwright.workflows.runs import OnStart, Run, fingerprint_of, list_runs, run_project
 from layerwright.workflows.sizing import narrowed_for
@@ -100,7 +102,7 @@ class Project:
     """Set by `open` and `save`. After undoing past a Save As, carry it over: `older.replace(file=newer.file)`."""
 
     def __post_init__(self) -> None:
-        check_seed(self.seed)
+        object.__setattr__(self, "seed", checked_seed(self.seed))
         if type(self.task_settings) is not type(defaults := find_task(self.task).settings):
             object.__setattr__(self, "task_settings", defaults)
 
@@ -207,7 +209,7 @@ class Project:
 
     def as_ensemble(self, members: int = 5) -> "Project":
         """With copies of the network side by side, whose outputs are averaged."""
-        if getattr(self.task_settings, "pretrained", None):
+        if pretrained_in(self.task_settings):
             raise PropertyError("An ensemble starts from random weights, so it can't be made of a pretrained model.")
         return self.replace(graph=as_ensemble(self.graph, members), positions={})
 

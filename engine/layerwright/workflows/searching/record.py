@@ -12,10 +12,11 @@ from pydantic import TypeAdapter
 
 from layerwright.core.errors import FileError, PropertyError
 from layerwright.core.files import PathLike, read_document, write_document, writing
+from layerwright.core.text_tables import aligned
 from layerwright.data.options import counted
 from layerwright.graph import Graph
 from layerwright.model.model import first_fault
-from layerwright.tasks.results import aligned, format_score
+from layerwright.tasks.results import format_score
 from layerwright.tasks.views import Chart, Trace
 from layerwright.training import TrainingSettings
 from layerwright.workflows.project import Project
