@@ -53,7 +53,7 @@ def test_cells_thresholds_and_the_report(opened, tmp_path):
     user.click("Calibration")
     assert page.plot.series[-1].x.tolist() == [0.9, 0.9]
     user.answers.give(tmp_path / "report.html")
-    user.click("Save report…")
+    user.click("Save report")
     user.finish_jobs()
     assert all(part in (tmp_path / "report.html").read_text("utf-8") for part in ("60 rows of other.csv", "by epoch"))
 

@@ -116,7 +116,8 @@ class TrainPage(Page):
             earlier = [run.history.learning_rate for run in others]
         series = [Series.by_epoch(name, values, index) for index, (name, values) in enumerate(curves.items())]
         if self._quantity == "loss" and steps:
-            series.insert(0, Series("Recent steps", *np.array(steps).T, SERIES[0], "dashed"))
+            done, losses = np.array(steps).T
+            series.insert(0, Series("Recent steps", done, losses, SERIES[0], "dashed"))
         for index, (run, values) in enumerate(zip(others, earlier, strict=True)):
             series.append(Series.by_epoch(f"Run {run.name}", values, 2 + index, dashed=True))
         title = history.score_name if self._quantity == "score" and history.score_name else _QUANTITIES[self._quantity]
