@@ -177,9 +177,10 @@ class Translation(Task):
             )
             for i in range(0, len(rows), ceil_div(len(rows), _TRANSLATIONS_SHOWN))
         )
+        metrics, *simple = translation_scores([translations, *baselines.values()], references)
         return Evaluation(
-            translation_scores(translations, references),
-            {name: translation_scores(texts, references) for name, texts in baselines.items()},
+            metrics,
+            dict(zip(baselines, simple, strict=True)),
             counted(len(rows), "row"),
             (Listing("Some translations", ("row", "text", "predicted", "actual", "chrf"), listed),),
             tuple(notes),

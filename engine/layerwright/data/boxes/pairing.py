@@ -66,6 +66,8 @@ def label_folders_in(folder: Path) -> list[Path]:
 
 def pair(files: Sequence[ImageFile], entries: Sequence[tuple[Sequence[Path], T]]) -> dict[int, T]:
     """Each entry comes with the places where its image may be. A name that both sides have just once is enough."""
+    if not entries:
+        return {}
     by_place = {_key(place): entry for places, entry in reversed(entries) for place in places}
     names = [_key(places[0])[-1] for places, _ in entries]
     counts, stems = Counter(names), Counter(_folded(file.path.stem) for file in files)

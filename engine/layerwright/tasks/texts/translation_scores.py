@@ -1,7 +1,7 @@
 """Scores of translations, and the simple ways to translate that a network has to beat."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -19,14 +19,18 @@ def chrf(translations: Sequence[str], references: Sequence[str]) -> float:
     return float(CHRF().corpus_score(translations, [references]).score)
 
 
-def translation_scores(translations: Sequence[str], references: Sequence[str]) -> Scores:
-    from sacrebleu import BLEU
+def translation_scores(versions: Iterable[Sequence[str]], references: Sequence[str]) -> list[Scores]:
+    """Of several translations of the same texts, with the references taken apart just once."""
+    from sacrebleu import BLEU, CHRF
 
-    return {
-        "chrf": chrf(translations, references),
-        "bleu": float(BLEU(force=True).corpus_score(translations, [references]).score),
-        "exact_match": float(np.mean([ours == theirs for ours, theirs in zip(translations, references, strict=True)])),
-    }
+    metrics = {"chrf": CHRF(references=[references]), "bleu": BLEU(force=True, references=[references])}
+    return [
+        {
+            **{name: float(metric.corpus_score(translations, None).score) for name, metric in metrics.items()},
+            "exact_match": float(np.mean(list(map(str.__eq__, translations, references)))),
+        }
+        for translations in versions
+    ]
 
 
 def fit_lexicon(sources: Sequence[str], targets: Sequence[str]) -> dict[str, str]:
