@@ -41,6 +41,8 @@ install() {
     echo "Installing Layerwright into $venv" >&2
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
     "$venv/bin/pip" install --quiet --editable "$home${extras:+[$extras]}" >&2
+    # pip compiles what it installs, but not the sources of an editable install.
+    "$venv/bin/python" -m compileall -q "$home/engine" "$home/app" "$home/resources" >&2 || true
     for extra in base ${extras//,/ }; do
         cp "$home/pyproject.toml" "$venv/installed-$extra"
     done

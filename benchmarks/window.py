@@ -36,7 +36,7 @@ class FirstPaint(QObject):
 application = QApplication([])
 show = type(application).exec
 type(application).exec = lambda *_: (watcher := FirstPaint(), application.installEventFilter(watcher), show())
-main([])
+main()
 """
 LARGE_COLUMNS = 50
 

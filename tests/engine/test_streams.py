@@ -8,7 +8,7 @@ import pytest
 
 import layerwright as lw
 from layerwright.core.errors import DataError
-from layerwright.training import Stream
+from layerwright.training import Stream, steps
 
 X = np.random.default_rng(0).normal(size=(96, 5)).astype(np.float32)
 Y = (X[:, 0] > 1).astype(np.int32)
@@ -71,3 +71,13 @@ def test_a_pause_takes_nothing_from_a_time_budget():
 
     history = lw.fit(network(), X, Y, loss="cross_entropy", epochs=3, max_seconds=0.9, on_progress=pause)
     assert history.stop_reason == "epochs"
+
+
+def test_a_long_validation_can_be_stopped_and_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "_CHUNK_FLOPS", 1)
+    options = {"loss": "cross_entropy", "epochs": 2, "batch_size": 96, "validation": (X.repeat(9, 0), Y.repeat(9))}
+    whole, turns = lw.fit(network(), X, Y, **options), iter(range(99))
+    stopped = lw.fit(network(), X, Y, checkpoint=tmp_path, should_stop=lambda: next(turns) == 2, **options)
+    assert (stopped.epochs, stopped.samples) == (0, 96)
+    resumed = lw.fit(network(), X, Y, checkpoint=tmp_path, resume=True, **options)
+    assert (resumed.loss, resumed.validation_loss) == (whole.loss, whole.validation_loss)

@@ -172,7 +172,9 @@ class Plot(pg.PlotWidget):
     def _add_curve(self, series: Series) -> pg.PlotDataItem:
         style = Qt.PenStyle.DashLine if series.dashed else Qt.PenStyle.SolidLine
         dots = series.style in ("dots", "mark")
-        pen = None if dots else pg.mkPen(series.colour, width=1 if series.dashed else 2, style=style)
+        # A plot's pens are measured in the screen's own pixels.
+        width = (1 if series.dashed else 2) * round(self.devicePixelRatioF())
+        pen = None if dots else pg.mkPen(series.colour, width=width, style=style)
         dot = QColor(series.colour)
         dot.setAlpha(160 if series.style == "dots" else 255)
         curve = self.plot(name=as_html(series.name[:60]), pen=pen, symbolPen=None, autoDownsampleFactor=1.0)

@@ -1,5 +1,6 @@
 """Chooses between the window and a command, and turns errors into messages and exit statuses."""
 
+import gc
 import importlib
 import io
 import os
@@ -12,6 +13,8 @@ from layerwright.core.errors import FileError, LayerwrightError, unknown_name
 BAD_INPUT = 2
 INTERRUPTED = 130
 
+# At Python's usual rate, a fifth of the time of importing goes to searching new classes for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _COMMAND_MODULES = ("commands", "text", "pretrained", "analysis", "search", "export")
 
 
@@ -19,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
     if arguments is None:
         _restart_if_misread()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")

@@ -152,12 +152,15 @@ class Labels(Targets):
 
     def fit_linear(self, x: np.ndarray, y: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.linear_model import LogisticRegression
+        from threadpoolctl import threadpool_limits
 
         weights, bias = np.zeros((outputs, x.shape[1])), np.full(outputs, -30.0)
         present = np.unique(y)
         bias[present] = 0
         if len(present) > 1:
-            fitted = LogisticRegression(max_iter=200).fit(x, y)
+            # NumPy's and SciPy's pools of threads would take the cores from each other at every iteration.
+            with threadpool_limits(1, "blas"):
+                fitted = LogisticRegression(max_iter=200).fit(x, y)
             # For two classes there is one row of weights: the second class's, against zeros for the first.
             rows = present[-len(fitted.coef_) :]
             weights[rows], bias[rows] = fitted.coef_, fitted.intercept_

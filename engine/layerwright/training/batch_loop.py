@@ -40,6 +40,9 @@ class BatchLoop(Loop):
         self.epoch = self._next_epoch()
         return closing(self.epoch)
 
+    def _ends_validation(self) -> bool:
+        return self.hooks.should_stop()
+
     def _train_steps(self, wanted: int) -> None:
         settings, first = self.settings, self.step
         stop = min(first + (settings.accumulate if self.learner.accumulates else wanted), len(self.losses))

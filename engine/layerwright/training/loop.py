@@ -16,7 +16,7 @@ from layerwright.losses import Loss
 from layerwright.network.runtime import Runtime
 from layerwright.training.history import CURVES, History, Progress, StopReason
 from layerwright.training.settings import TrainingSettings
-from layerwright.training.steps import Data, Stepper
+from layerwright.training.steps import Data, Stepper, StopRequested
 
 if TYPE_CHECKING:
     from layerwright.training.checkpoint import Checkpoint
@@ -94,6 +94,10 @@ class Loop(ABC):
     def _in_epoch(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def _ends_validation(self) -> bool:
+        """Only a loop that can be resumed between an epoch's last step and its end may say so."""
+        return False
+
     def run(self, resume: bool) -> History:
         history, checkpoint = self.history, self.hooks.checkpoint
         self.store.snapshot(self.best)
@@ -154,7 +158,12 @@ class Loop(ABC):
 
     def _finish_epoch(self) -> StopReason | None:
         history, settings, loss = self.history, self.settings, self._mean_loss()
-        watched = self.validator.mean_loss(self._validation_batch) if self.validator else loss
+        try:
+            watched = (
+                self.validator.mean_loss(self._validation_batch, self._ends_validation) if self.validator else loss
+            )
+        except StopRequested:
+            return "stopped"
         diverged = not (isfinite(loss) and self.store.is_finite)
         history.loss.append(loss)
         history.learning_rate.append(self.rate)

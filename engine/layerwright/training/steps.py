@@ -1,6 +1,6 @@
 """Runs batches through a network's plans: to train, to measure the loss, and to read gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from layerwright.compiler.layout import GRADIENTS, OPTIMIZER
 from layerwright.compiler.requests import GRADIENT_SCALE, LOSS, ROWS, SEED, Step, Update, scalar_buffer
+from layerwright.core.shapes import ceil_div
 from layerwright.losses import Loss
 from layerwright.network.capacity import require_room
 from layerwright.network.runtime import Runnable, Runtime
@@ -18,6 +19,13 @@ from layerwright.training.streams import Streamed
 
 Action = Literal["evaluate", "accumulate"] | Update
 Data = Dataset | Streamed
+
+# About 50 ms of work, counting what a step costs apart from its products.
+_CHUNK_FLOPS, _STEP_FLOPS = 4 * 10**9, 10**6
+
+
+class StopRequested(Exception):
+    pass
 
 
 class Stepper:
@@ -47,11 +55,16 @@ class Stepper:
             if not self.plan(piece.batch, piece.data).lowered.is_loaded:
                 self.run(piece, np.zeros(0, np.float32))
 
-    def mean_loss(self, batch_size: int) -> float:
+    def mean_loss(self, batch_size: int, should_stop: Callable[[], bool] = bool) -> float:
+        """Raises StopRequested if asked to in the course of a long pass."""
         with closing(self.data.epoch(batch_size, None)) as epoch:
             losses = np.empty(len(epoch.sizes), np.float32)
-            for piece in epoch.pieces(0, len(losses)):
-                self.run(piece, losses[piece.first : piece.stop])
+            chunk = ceil_div(_CHUNK_FLOPS, self.plan(int(epoch.sizes[0])).lowered.plan.flops + _STEP_FLOPS)
+            for first in range(0, len(losses), chunk):
+                if first and should_stop():
+                    raise StopRequested
+                for piece in epoch.pieces(first, min(first + chunk, len(losses))):
+                    self.run(piece, losses[piece.first : piece.stop])
         return weighted_mean(losses, epoch.sizes)
 
 
