@@ -26,6 +26,8 @@ class Searcher(QObject):
         self.searches: dict[Path, Search] = {}
         self.shown: Search | None = None
         self.is_stopping, self.has_begun, self.error = False, False, ""
+        self.stopped_in: Path | None = None
+        """The folder of the search that was last stopped, which may have been between two trials."""
         document.opened.connect(self._forget)
         # A closed window loses nothing: each trial is on disk, and unfinished ones are trained again.
         parent.destroyed.connect(partial(Worker.close, self.worker))
@@ -46,6 +48,7 @@ class Searcher(QObject):
 
     def start(self, settings: SearchSettings) -> None:
         self.is_stopping, self.has_begun, self.error = False, False, ""
+        self.stopped_in = None
         work = partial(run_search, self._document.project, settings, self._document.searches_folder)
         self._document.is_searching = True
         self._document.write_autosave()
@@ -57,7 +60,7 @@ class Searcher(QObject):
         if self.is_stopping or not self.has_begun:
             self._end()
         else:
-            self.is_stopping = True
+            self.is_stopping, self.stopped_in = True, self._running.folder
             self.worker.tell("stop")
             self.changed.emit()
 

@@ -27,7 +27,9 @@ def concrete_operations(base=Operation):
 
 def test_every_operation_runs_on_both_back_ends():
     needs_no_work = {Fused, lw.ops.layout.Reshape}
-    assert set(LOWERINGS) == set(CPU_LOWERINGS) == set(concrete_operations()) - needs_no_work
+    # Exports have operations of their own, for preprocessing, which no plan ever holds.
+    planned = {kind for kind in concrete_operations() if not kind.__module__.startswith("layerwright.exporting.")}
+    assert set(LOWERINGS) == set(CPU_LOWERINGS) == planned - needs_no_work
 
 
 def plans(row, precision="fp32", loss="mse"):

@@ -186,7 +186,8 @@ class SearchPage(Page):
             trial = found.adopted(project)
             change = f"is now trial {trial.number}: press Train for its model" if trial else "has changed since"
             return f"{found.summary} The project {change}. Starting begins a new search from there.", "info"
-        return found.summary + " Start again to go on." * (len(found.ended) < len(found.trials)), "info"
+        unfinished = found.folder == searcher.stopped_in or len(found.ended) < len(found.trials)
+        return found.summary + " Start again to go on." * unfinished, "info"
 
     def _show_trials(self) -> None:
         if (found := self.searcher.shown) is None:
