@@ -6,7 +6,8 @@ import pytest
 import layerwright as lw
 from layerwright.cli import main
 from layerwright.core.errors import DataError, GraphError, PropertyError
-from layerwright.data import read_table
+from layerwright.data import read_table, summarise
+from layerwright.tasks import find_task
 from tests.data.samples import read_rows
 
 RANDOM = np.random.default_rng(0)
@@ -41,6 +42,8 @@ def test_the_starter_learns_each_kind_of_target(saved, tmp_path, x, y, metric, s
     model = lw.train(data := saved(x=x, y=y), out=tmp_path / "model", epochs=30)
     assert model.task.name == "generic" and model.evaluation.metrics[metric] > 0.75
     assert model.evaluation.metrics[metric] > next(iter(model.evaluation.baselines.values()))[metric]
+    best = model.history.validation_score[model.history.best_epoch - 1]
+    assert model.history.score_name == metric and best == pytest.approx(model.evaluation.metrics[metric], abs=1e-4)
     predicted = lw.load(tmp_path / "model").predict(saved("new", x=x[:17]))["prediction"]
     assert predicted.shape == (17, *shape)
     np.testing.assert_allclose(predicted, model.predict(data)["prediction"][:17], rtol=1e-4, atol=1e-4)
@@ -114,3 +117,11 @@ def test_the_command_line(saved, tmp_path):
     assert header[-2:] == ["prediction_0", "prediction_1"]
     np.testing.assert_allclose(np.array(rows)[:, -2:].astype(float), np.load(tmp_path / "out.npz")["prediction"], 1e-6)
     assert main(["predict", model, data, "--out", data]) == 2
+
+
+def test_arrays_are_summarised_and_previewed(saved):
+    project = lw.Project.from_data(saved(x=np.arange(60.0).reshape(10, 3, 2), y=np.arange(10)))
+    table = project.read_table()
+    assert summarise(table, project.columns[0]).text == "3:2 a sample; 0 to 59, median 29.5"
+    (chart,) = find_task("generic").preview(project.prepare(table))
+    assert chart.traces[1].y == [6, 7, 8, 9, 10, 11]

@@ -1,14 +1,15 @@
 """What each column holds and what it is for: first guesses, and summaries to check them by."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from layerwright.core.properties import Record, prop
-from layerwright.core.shapes import ceil_div
+from layerwright.core.shapes import ceil_div, format_shape
+from layerwright.data.arrays import Arrays
 from layerwright.data.cells import loose_name
 from layerwright.data.dates import looks_like_date
 from layerwright.data.options import shown
@@ -133,6 +134,11 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
         summary = _summarise_text(table.texts(column.name), notes)
         # Blank lines are part of a plain text.
         return replace(summary, missing=0) if table.options.separator == "none" else summary
+    if isinstance(table, Arrays):
+        values = table.arrays[column.name]
+        some = values.flat[:: ceil_div(values.size, _SUMMARY_ROWS) | 1].astype(float)
+        summary = _summarise_values(np.where(np.isfinite(some), some, np.nan), "{:.6g}".format)
+        return replace(summary, missing=0, text=f"{format_shape(values.shape[1:]) or 1} a sample; {summary.text}")
     if column.kind not in ("number", "date"):
         categories = table.categories(column.name)
         counts = dict(zip(categories.levels, np.bincount(categories.codes).tolist(), strict=True))
@@ -147,17 +153,21 @@ def summarise(table: Table, column: Column) -> ColumnSummary:
         return str(np.datetime64(int(value // 1), "D")) if column.kind == "date" else f"{value:.6g}"
 
     read = read_values(table, column.name, column.kind)
-    missing = int(np.isnan(read.values).sum())
-    if missing == table.row_count:
-        return ColumnSummary(missing, "no values", (), (), notes + read.notes, read.question)
-    present = read.values[~np.isnan(read.values)] if missing else read.values
+    return replace(_summarise_values(read.values, spell), notes=notes + read.notes, question=read.question)
+
+
+def _summarise_values(values: np.ndarray, spell: Callable[[float], str]) -> ColumnSummary:
+    missing = int(np.isnan(values).sum())
+    if missing == len(values):
+        return ColumnSummary(missing, "no values", (), (), ())
+    present = values[~np.isnan(values)] if missing else values
     low, high = float(present.min()), float(present.max())
     some = present[:: ceil_div(present.size, _SUMMARY_ROWS)]
     shares = (some / 2 - low / 2) / (high / 2 - low / 2 or 1)
     bars = np.histogram(shares, _HISTOGRAM_BINS, (0, 1))[0] * present.size // some.size
     edges = (spell(low + (high / _HISTOGRAM_BINS - low / _HISTOGRAM_BINS) * bar) for bar in range(_HISTOGRAM_BINS))
     text = f"{spell(low)} to {spell(high)}, median {spell(np.median(some))}"
-    return ColumnSummary(missing, text, tuple(bars.tolist()), tuple(edges), notes + read.notes, read.question)
+    return ColumnSummary(missing, text, tuple(bars.tolist()), tuple(edges), ())
 
 
 def _summarise_text(cells: list[str], notes: tuple[str, ...]) -> ColumnSummary:

@@ -159,6 +159,9 @@ class Task(ABC):
     def starter_training(self, prepared: Prepared) -> TrainingSettings:
         """Settings that train the starter network well."""
 
+    def curve_metric_for(self, preprocessing: Any) -> str:
+        return self.curve_metric
+
     def curve_score(self, preprocessing: Any, network: Network, held_out: Samples) -> float:
         """The `curve_metric`, quickly: it is worked out between epochs."""
         raise NotImplementedError

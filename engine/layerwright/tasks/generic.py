@@ -27,7 +27,7 @@ from layerwright.tasks.regression import Regression
 from layerwright.tasks.results import Evaluation, Predictions, defined
 from layerwright.tasks.tables.recipe import one_cycle_training
 from layerwright.tasks.targets import MIN_ROWS
-from layerwright.tasks.views import MAX_POINTS, Confusion, Scatter, View
+from layerwright.tasks.views import MAX_POINTS, Chart, Confusion, Scatter, Trace, View
 from layerwright.training import TrainingSettings
 
 LOSSES: dict[Meaning, tuple[str, ...]] = {
@@ -37,6 +37,7 @@ LOSSES: dict[Meaning, tuple[str, ...]] = {
 }
 
 _EPOCHS, _WEIGHT_DECAY = 60, 0.05
+_PREVIEWED, _MOST_PREVIEWS = 3, 6
 _MOST_IDS = 2**20
 _MOST_AXES = 3
 
@@ -144,6 +145,27 @@ class Generic(Task):
         rows, loss = len(prepared.split.training), self.losses_for(prepared)[0]
         return one_cycle_training(rows, products, loss, _EPOCHS, _WEIGHT_DECAY)
 
+    def curve_metric_for(self, preprocessing: Any) -> str:
+        return "r2" if preprocessing.targets[0].meaning == "numbers" else "accuracy"
+
+    def curve_score(self, preprocessing: Any, network: Network, held_out: Any) -> float:
+        metric, parts = self.curve_metric_for(preprocessing), _beside_outputs(preprocessing, network, held_out)
+        with warnings.catch_warnings(action="ignore"):
+            return float(np.mean([target.score(actual, outputs)[metric] for target, actual, outputs in parts]))
+
+    def preview(self, prepared: Prepared) -> tuple[View, ...]:
+        """The first samples of each array that isn't one number a sample, laid out along a line."""
+        charts = []
+        for name, values in arrays_of(prepared.table).items():
+            if 1 < values[0].size <= MAX_POINTS:
+                lines = np.nan_to_num(values[:_PREVIEWED].astype(float), posinf=0, neginf=0)
+                traces = (
+                    Trace(f"sample {index + 1}", list(range(line.size)), line.ravel().tolist(), index)
+                    for index, line in enumerate(lines)
+                )
+                charts.append(Chart(name, "position", name, tuple(traces)))
+        return tuple(charts[:_MOST_PREVIEWS])
+
     def predict(self, preprocessing: Any, network: Network, table: Table) -> Predictions:
         table = _to_score(table, None)
         outputs = _outputs(preprocessing, network, self.inputs(preprocessing, table, []))
@@ -152,9 +174,7 @@ class Generic(Task):
 
     def evaluate(self, preprocessing: Any, network: Network, table: Table, rows: np.ndarray | None) -> Evaluation:
         table = _to_score(table, rows)
-        x, y = self.samples(preprocessing, table, rows, [])
-        answers = y if isinstance(y, list) else [y]
-        parts = list(zip(preprocessing.targets, answers, _outputs(preprocessing, network, x), strict=True))
+        parts = _beside_outputs(preprocessing, network, self.samples(preprocessing, table, rows, []))
         with warnings.catch_warnings(action="ignore"):
             scores = [target.score(actual, outputs) for target, actual, outputs in parts]
             constant = [t.score(actual, np.broadcast_to(t.constant, outputs.shape)) for t, actual, outputs in parts]
@@ -162,7 +182,7 @@ class Generic(Task):
         return Evaluation(
             _overall(preprocessing, scores),
             {baseline: _overall(preprocessing, constant)},
-            counted(len(answers[0]), "sample"),
+            counted(len(parts[0][1]), "sample"),
             tuple(_view(*part) for part in parts),
             table.notes,
         )
@@ -204,6 +224,15 @@ def _taken(arrays: list[np.ndarray], rows: np.ndarray | None) -> Any:
 def _outputs(preprocessing: ArrayPreprocessing, network: Network, x: Any) -> list[np.ndarray]:
     results = network.predict(x, logits=preprocessing.targets[0].meaning != "numbers")
     return list(map(require_finite_outputs, by_label(results, network.graph.outputs, "outputs")))
+
+
+def _beside_outputs(
+    preprocessing: ArrayPreprocessing, network: Network, samples: Arrays
+) -> list[tuple[ArrayTarget, np.ndarray, np.ndarray]]:
+    """Each target, its actual answers, and the network's outputs."""
+    x, y = samples
+    answers = y if isinstance(y, list) else [y]
+    return list(zip(preprocessing.targets, answers, _outputs(preprocessing, network, x), strict=True))
 
 
 def _by_target(preprocessing: ArrayPreprocessing, each: list[dict[str, Any]]) -> dict[str, Any]:

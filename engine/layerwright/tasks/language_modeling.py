@@ -55,6 +55,7 @@ _SIZES = ((100_000, 64, 2), (4_000_000, 128, 3), (40_000_000, 256, 4), (np.inf, 
 _TOKENS_A_STEP, _FEWEST_STEPS_AN_EPOCH = 1024, 50
 _EPOCHS, _MIN_STEPS = 20, 400
 _FLOP_BUDGET = 2.4e13
+_CURVE_TOKENS = 4096
 _LINE_TOKENS = 32
 _STRETCHES, _SHORTEST_STRETCH = 100, 50
 _SAMPLES, _SAMPLE_TOKENS = 4, 48
@@ -79,6 +80,7 @@ class LanguageModeling(Task):
     losses = ("cross_entropy",)
     needs_target = False
     reads_text = True
+    curve_metric = "bits_per_char"
     settings = LanguageModelingSettings()
     sampling = Continuing(temperature=0.8)
 
@@ -175,6 +177,12 @@ class LanguageModeling(Task):
             batch_size=batch,
             epochs=ceil(epochs),
         )
+
+    def curve_score(self, preprocessing: Any, network: Network, held_out: Any) -> float:
+        """Of the start of the held-out text."""
+        ids = held_out.ids[:_CURVE_TOKENS]
+        characters = len(preprocessing.tokenizer.decode(ids[1:]))
+        return float(token_bits(preprocessing, network, ids).sum() / max(characters, 1))
 
     def with_baselines(self, preprocessing: Any, training: Any) -> RunningText:
         baselines = {name: CharacterGrams.fit(training.text, n) for name, n in (("trigram", 3), ("unigram", 1))}

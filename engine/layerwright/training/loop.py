@@ -173,7 +173,7 @@ class Loop(ABC):
             history.validation_score += [nan] * (history.epochs - 1 - len(history.validation_score))
             # A curve needs only so many points: they thin out as the epochs double.
             stride = power_of_two_below(max(history.epochs // _SCORED_EPOCHS, 1))
-            due = not diverged and (history.epochs % stride == 0 or history.epochs == self.epochs)
+            due = not diverged and isfinite(watched) and (history.epochs % stride == 0 or history.epochs == self.epochs)
             history.validation_score.append(self.hooks.score[1]() if due else nan)
         if watched < self.best_loss and not diverged:
             self.best_loss, history.best_epoch = watched, history.epochs

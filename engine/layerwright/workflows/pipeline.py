@@ -66,8 +66,8 @@ def train_model(
     )
     with members_apart(network) as members:
         score, apart = None, members.samples(training)
-        if held_out and task.curve_metric:
-            score = (task.curve_metric, partial(task.curve_score, preprocessing, members.joined, held_out))
+        if held_out and (metric := task.curve_metric_for(preprocessing)):
+            score = (metric, partial(task.curve_score, preprocessing, members.joined, held_out))
         history = fit(
             network,
             *([apart] if isinstance(apart, Stream) else apart),

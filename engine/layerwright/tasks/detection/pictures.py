@@ -1,7 +1,6 @@
 """What there is to see of a detector: boxes drawn over images, and scores by class."""
 
 from collections.abc import Sequence
-from colorsys import hsv_to_rgb
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from layerwright.data.boxes import Boxes
 from layerwright.tasks.detection.scores import RECALLS, Matches, scores_of
 from layerwright.tasks.results import defined, format_score
-from layerwright.tasks.views import Chart, Listing, Picture, Trace
+from layerwright.tasks.views import PALETTE, Chart, Listing, Picture, Trace
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 PICTURES = 12
 SIDE = 400
 
-_GOLDEN_TURN = 0.381966
 _CURVES = 8
 
 
@@ -31,12 +29,12 @@ def drawn(image: "Image", boxes: Boxes, names: Sequence[str], caption: str, true
         pen.rectangle(corners.tolist(), outline="white")
     boxes = boxes.scaled(last)[::-1]
     for corners, label, confidence in zip(boxes.corners.tolist(), boxes.labels, boxes.confidences, strict=True):
-        colour = tuple(round(255 * part) for part in hsv_to_rgb((0.58 + label * _GOLDEN_TURN) % 1, 0.9, 0.75))
+        colour = PALETTE[label % len(PALETTE)]
         text = names[label][:20] + (f" {confidence:.2f}" if confidence < 1 else "")
         pen.rectangle(corners, outline=colour, width=2)
         place = (corners[0] + 1, max(corners[1] - 12, 0))
         pen.rectangle((corners[0], place[1], place[0] + pen.textlength(text) + 1, place[1] + 12), colour)
-        pen.text(place, text, "white")
+        pen.text(place, text, "black")
     return Picture.of(image, caption)
 
 
