@@ -25,7 +25,7 @@ class BatchLoop(Loop):
         self._step_seconds = self._first_plan.plan.flops / 5e10 + 1e-5
 
     def _load_kernels(self) -> None:
-        self.learner.stepper.load(self._next_epoch())
+        self.learner.stepper.load(self.epoch)
 
     @property
     def _validation_batch(self) -> int:

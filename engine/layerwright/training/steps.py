@@ -25,7 +25,7 @@ _CHUNK_FLOPS, _STEP_FLOPS = 4 * 10**9, 10**6
 
 
 class StopRequested(Exception):
-    pass
+    """Ends a validation pass or a second-order step that is under way, which may take many seconds."""
 
 
 class Stepper:

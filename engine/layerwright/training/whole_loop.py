@@ -12,12 +12,9 @@ from layerwright.training.dataset import Dataset
 from layerwright.training.history import History
 from layerwright.training.loop import Loop
 from layerwright.training.objective import NetworkObjective
+from layerwright.training.steps import StopRequested
 
 _PREFIX = "second_order_"
-
-
-class _Interrupted(Exception):
-    """Ends a step that is under way, which may take many seconds."""
 
 
 class WholeLoop(Loop):
@@ -60,7 +57,7 @@ class WholeLoop(Loop):
 
     def _check_stop(self) -> None:
         if self._is_moving and self.hooks.should_stop():
-            raise _Interrupted
+            raise StopRequested
 
     def _train_steps(self, wanted: int) -> None:
         """One step at a time: each is long enough."""
@@ -72,7 +69,7 @@ class WholeLoop(Loop):
             self.has_converged, self.losses[self.step] = not move, self._mean_loss()
             self.step += 1
             self.history.samples += self.objective.rows_read - read
-        except _Interrupted:
+        except StopRequested:
             self._was_asked_to_stop = True
         finally:
             self._is_moving = False
