@@ -9,7 +9,9 @@ from layerwright.core.errors import FileError
 from layerwright.core.files import PathLike, reading, replacing, writing
 from layerwright.core.shapes import format_bytes
 from layerwright.data import TABLE_SUFFIXES
+from layerwright.data.arrays import ARRAYS_SUFFIX
 from layerwright.data.options import option
+from layerwright.data.own_files import PROJECT_SUFFIX
 from layerwright.exporting.checking import TOLERANCE, int8_tolerance, largest_difference
 from layerwright.exporting.computation import SIGNATURE, ExportError
 from layerwright.exporting.ends import ENDS
@@ -19,7 +21,7 @@ from layerwright.exporting.writer import Writer
 from layerwright.model import Model
 from layerwright.network import Network
 
-_SOURCE_SUFFIXES = {*TABLE_SUFFIXES, ".json", ".safetensors", ".lwproj", ".npz"} - {".txt"}
+_SOURCE_SUFFIXES = {*TABLE_SUFFIXES, ".json", ".safetensors", PROJECT_SUFFIX, ARRAYS_SUFFIX} - {".txt"}
 
 
 @dataclass(frozen=True)

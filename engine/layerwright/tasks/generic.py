@@ -10,6 +10,7 @@ from pydantic import Field
 
 from layerwright.core.errors import DataError, GraphError
 from layerwright.core.properties import prop
+from layerwright.core.shapes import MAX_SAMPLE_RANK
 from layerwright.data import Column, SplitSettings, Table
 from layerwright.data.arrays import Arrays as ArrayFile
 from layerwright.data.images import naming
@@ -21,7 +22,7 @@ from layerwright.network import Network
 from layerwright.network.arrays import by_label
 from layerwright.tasks.arrays.recipe import starter_graph
 from layerwright.tasks.arrays.variables import ArrayTarget, ArrayVariable, Meaning, arrays_of, guess_meaning
-from layerwright.tasks.base import Arrays, Prepared, Task, TaskSettings, require_finite_outputs
+from layerwright.tasks.base import Arrays, Prepared, Task, TaskSettings, require_finite_outputs, with_role
 from layerwright.tasks.graphs import shape_problems
 from layerwright.tasks.regression import Regression
 from layerwright.tasks.results import Evaluation, Predictions, defined
@@ -39,7 +40,6 @@ LOSSES: dict[Meaning, tuple[str, ...]] = {
 _EPOCHS, _WEIGHT_DECAY = 60, 0.05
 _PREVIEWED, _MOST_PREVIEWS = 3, 6
 _MOST_IDS = 2**20
-_MOST_AXES = 3
 
 
 class GenericSettings(TaskSettings):
@@ -85,15 +85,15 @@ class Generic(Task):
         settings: Any = None,
     ) -> Prepared:
         arrays, settings, notes = arrays_of(table), settings or self.settings, []
-        inputs, targets = ([table.require(c.name) for c in columns if c.role == role] for role in ("input", "target"))
+        inputs, targets = ([c.name for c in with_role(table, columns, role)] for role in ("input", "target"))
         if not inputs or not targets:
             fault = f"Training needs an input and a target, and {table.source} has {', '.join(arrays)}."
             raise DataError(" ".join([fault, *table.notes]))
         for name in (*inputs, *targets):
-            if (axes := arrays[name].ndim - 1) > _MOST_AXES:
+            if (axes := arrays[name].ndim - 1) > MAX_SAMPLE_RANK:
                 raise DataError(
-                    f"{table.source}: each sample of {shown(name)} has {axes} axes, above the limit of {_MOST_AXES}."
-                    " Join some with reshape."
+                    f"{table.source}: each sample of {shown(name)} has {axes} axes,"
+                    f" above the limit of {MAX_SAMPLE_RANK}. Join some with reshape."
                 )
         if table.row_count < MIN_ROWS:
             raise DataError(f"{table.source} has {counted(table.row_count, 'sample')}; training needs {MIN_ROWS}.")

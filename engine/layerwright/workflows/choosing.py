@@ -10,6 +10,7 @@ from layerwright.data.options import option, shown
 from layerwright.model import Model
 from layerwright.model.model import logger
 from layerwright.tasks import Task, find_task, guess_task, task_for_options, task_without_target
+from layerwright.tasks.base import with_role
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def choose_as(model: Model, data: TableSource, reading: ReadOptions, wishes: Wis
     """The model's own task and columns, which the wishes may repeat but not change."""
     task, columns, wanted = model.require_task(), model.columns, wishes.wanted_task()
     table = read_table(data, task.reading(reading, data), [column.name for column in columns])
-    own = {table.require(column.name) for column in columns if column.role == "target"}
+    own = {column.name for column in with_role(table, columns, "target")}
     if (
         wishes.ignored
         or any(wishes.kinds.values())
